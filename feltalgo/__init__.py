@@ -1,0 +1,1 @@
+"""Federated learning for Ocean Protocol compute-to-data."""

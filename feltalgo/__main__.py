@@ -1,0 +1,5 @@
+import sys
+
+from feltalgo.cli import main
+
+sys.exit(main())

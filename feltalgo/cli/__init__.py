@@ -1,0 +1,57 @@
+"""The command line. Each command is a module with `configure(parser)` and `run(args)`.
+
+Only the module of the chosen command is imported, so that a compute job starts quickly.
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from feltalgo.errors import FeltError
+
+COMMANDS = {
+    "demo": "train on a bundled table split over three sites, and compare with pooling it",
+    "run": "train a model on files or Ocean DIDs, for as many rounds as it needs",
+    "evaluate": "score a saved model on other sites",
+    "show": "explain a model or a policy; write a model's HTML report",
+    "predict": "score a table with a model",
+    "export": "write a model as a stand-alone file, ONNX or skops",
+    "keygen": "write a private key, and print its public key",
+    "policy": "write a data owner's policy",
+    "pack": "pack a table with its site's key and reading options",
+    "publish": "publish the algorithms or a table on Ocean",
+    "download": "fetch the model of a finished Ocean job",
+    "serve": "run the aggregation service, or manage its clients",
+    "train": "entry command: turn one private table into a sealed update",
+    "aggregate": "entry command: add sealed updates into a global model",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(
+        prog="feltalgo", description="Federated learning for Ocean Protocol compute-to-data."
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    try:
+        for name, purpose in COMMANDS.items():
+            command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+            if argv and argv[0] == name:
+                module = import_module(f"feltalgo.cli.{name}")
+                module.configure(command)
+        args = parser.parse_args(argv)
+        module.run(args)
+    except FeltError as error:
+        return _fail(str(error))
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        return _fail(f"{where}{error.strerror or error}. Check the path, its permissions and the free space.")
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _fail(message: str) -> int:
+    print(f"feltalgo: {message}", file=sys.stderr)
+    return 1

@@ -1,0 +1,31 @@
+"""The errors that users see.
+
+A message is one line that names the cause and the remedy. Its reader may not be allowed to see the
+data, so it names files, columns and lines, and never a cell, a seed or a key.
+"""
+
+
+class FeltError(Exception):
+    """Something that the user can put right."""
+
+
+class TableError(FeltError):
+    """A table cannot be read, or does not hold what the job needs."""
+
+
+class JobError(FeltError):
+    """A job asks for something unknown or impossible."""
+
+
+class PolicyError(FeltError):
+    """The data owner's policy forbids the job."""
+
+
+class ProtocolError(FeltError):
+    """A key, update or model is damaged, or does not belong with the others."""
+
+
+def quoted(name: object) -> str:
+    """A user's name for something, fit for one line of a log: short, with control characters escaped."""
+    text = repr(name)
+    return text if len(text) <= 80 else text[:76] + "..." + text[-1]

@@ -1,0 +1,1 @@
+"""The analyst's side: one loop of rounds, whoever trains and aggregates."""

@@ -1,0 +1,52 @@
+"""What the loop of rounds needs from sites and from an aggregator: local, on Ocean or a service."""
+
+import base64
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from feltalgo.rounds.folder import Round, RunFolder
+
+Progress = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Order:
+    """One round's instructions to the sites."""
+
+    job: dict[str, Any]
+    """Public: it becomes algoCustomData.json."""
+    state: bytes | None = field(default=None, repr=False)
+    """The encrypted round state. It travels inside the job or as one more input file, of any name."""
+    state_key: str | None = field(default=None, repr=False)
+    """Secret, in hex. It travels in FELTALGO_STATE_KEY and nowhere else."""
+
+    def job_for(self, site: int, *, inline_state: bool = True) -> dict[str, Any]:
+        """The job of one site. The first site leads: the model spells and orders columns as it does."""
+        job = {**self.job, "lead": site == 0}
+        if self.state and inline_state:
+            job["state"] = base64.b64encode(self.state).decode()
+        return job
+
+
+class Sites(Protocol):
+    names: Sequence[str]
+    """For messages. A run folder resumes only with the same names."""
+
+    def accept_weights(self) -> bool:
+        """Whether every site's policy takes weights from the analyst."""
+
+    def prepare(self, job: dict[str, Any], rounds: int, folder: RunFolder, progress: Progress) -> None:
+        """Check all that can be checked, and get consent, before up to `rounds` more rounds are spent."""
+
+    def train(self, order: Order, round: Round, progress: Progress) -> None:
+        """Run the job at each of `round.waiting()`, and hand each update to `round.receive`.
+
+        A site that fails raises a FeltError that names it, or goes to `round.drop` if the analyst asked.
+        """
+
+
+class Aggregator(Protocol):
+    def aggregate(self, updates: Sequence[Path], round: Round, progress: Progress) -> None:
+        """Write the global model of `updates` to `round.model`, whole or not at all."""
