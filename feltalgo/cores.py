@@ -1,0 +1,40 @@
+"""How many cores this process may use. In a container that is its quota, not what the host shows."""
+
+import math
+import os
+from contextlib import suppress
+from pathlib import Path
+
+CGROUPS = Path("/sys/fs/cgroup")
+MEMBERSHIP = Path("/proc/self/cgroup")
+MAX_THREADS = 4  # Each thread keeps memory of its own, and one reader cannot feed more.
+
+
+def available() -> int:
+    """The cores that affinity and every cgroup above this process leave to it."""
+    shown = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([shown, *_quotas()])
+
+
+def limit_threads() -> None:
+    """Size the thread pools of polars and BLAS. Call it before either is imported."""
+    threads = str(min(available(), MAX_THREADS))
+    for name in ("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ.setdefault(name, threads)
+
+
+def _quotas() -> list[int]:
+    groups = {Path()}
+    with suppress(OSError):
+        for line in MEMBERSHIP.read_text().splitlines():
+            group = Path(line.split(":", 2)[-1].lstrip("/"))
+            groups |= {group, *group.parents}
+    quotas = []
+    for group in groups:
+        version_1 = [CGROUPS / "cpu" / group / f"cpu.cfs_{part}_us" for part in ("quota", "period")]
+        for files in ([CGROUPS / group / "cpu.max"], version_1):
+            with suppress(OSError, ValueError):  # No quota is written "max" or -1.
+                quota, period = map(int, " ".join(file.read_text() for file in files).split())
+                if quota > 0:
+                    quotas.append(math.ceil(quota / period))
+    return quotas

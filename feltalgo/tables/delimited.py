@@ -1,0 +1,227 @@
+"""Delimited text: cut into blocks of whole rows, which polars parses and a count of separators checks."""
+
+import codecs
+import io
+import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+
+import numpy as np
+import polars as pl
+
+from feltalgo.errors import TableError
+from feltalgo.tables import header, source, values
+from feltalgo.tables.options import ReadOptions, owner
+from feltalgo.tables.source import Block, File, Loader, Source
+
+MAX_ROW_BYTES = 4 << 20
+SEPARATORS = "\t;|,"  # Of two that fit equally well the earlier wins, as commas also stand in numbers.
+_NEWLINE, _QUOTE = b'\n"'
+_INSIDE_QUOTES = '(?:[^"]++|"")*+'
+
+
+def read(file: File, options: ReadOptions) -> Source:
+    head, skipped, is_whole = _head(file, options)
+    separator = options.separator or _separator(head[skipped:], is_whole, options)
+    rows, starts = _split(head[skipped:], separator, header.HEAD_ROWS, is_whole)
+    if not rows and not is_whole:
+        raise _too_long(head.count("\n", 0, skipped) + 1)
+    source.positions(max(map(len, rows), default=0))
+    names, first, width = header.find(rows, options)
+    if names:  # An open quote in the header would take data for a name.
+        start, end = skipped + starts[first - 1], skipped + starts[first]
+        _requoted(head[start:end].encode(), separator, head.count("\n", 0, start) + 1, is_last=True)
+    start = skipped + starts[first]
+
+    def loaders() -> Iterator[Loader]:
+        # A block costs some time for each column, so wide tables get larger ones.
+        size = source.BLOCK_BYTES * min(1 + width // 128, 4)
+        for text, line in _blocks(_decoded(file, options.encoding, size, start), separator, head[:start]):
+            yield partial(_parse, text, line, separator, width)
+
+    return Source(names, width, loaders, separator, is_text=True)
+
+
+def _decoded(file: File, encoding: str, size: int, skip: int = 0) -> Iterator[str]:
+    """The text after `skip` characters, with every line end as a line feed."""
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
+    try:
+        for chunk in file.chunks(size):
+            text = decoder.decode(chunk)
+            if "\0" in text:
+                raise UnicodeError
+            yield text[skip:]
+            skip = max(0, skip - len(text))
+        yield decoder.decode(b"", final=True)[skip:]
+    except UnicodeError:
+        raise TableError(
+            f"The table is not Parquet, xlsx or text in {encoding}. Save it as one of these, or "
+            + owner("--encoding (such as cp1252 or utf-16)")
+        ) from None
+
+
+def _head(file: File, options: ReadOptions) -> tuple[str, int, bool]:
+    """The start of the text, how much of it comes before the table, and whether it is all the text."""
+    head, lines, is_whole = "", options.skip_lines or 0, False
+    for text in _decoded(file, options.encoding, 1 << 16):
+        head += text
+        if len(head) > 2 * MAX_ROW_BYTES or head.count("\n") > lines + 4 * header.HEAD_ROWS:
+            break
+    else:
+        head, is_whole = head + "\n", True
+    before = re.match(f"\ufeff*(?:.*\n){{0,{lines}}}(?: *\n)*", head)
+    return head, before.end() if before else 0, is_whole
+
+
+def _split(text: str, separator: str, count: int, is_whole: bool) -> tuple[list[header.Row], list[int]]:
+    """The first `count` rows, and where each starts and the last ends."""
+    stop = re.escape(separator) + "\n"
+    rows: list[header.Row] = []
+    row, starts = [], [0]
+    field = re.compile(f'(?:{_padding(separator)}"({_INSIDE_QUOTES})" *?|([^{stop}]*+))([{stop}])')
+    for match in islice(field.finditer(text, 0, text.rfind("\n") + 1), 3 * source.MAX_COLUMNS * 2):
+        row.append((match[2] if match[1] is None else match[1].replace('""', '"')).strip())
+        if match[3] == "\n":
+            rows.append(row)
+            starts.append(match.end())
+            row = []
+            if len(rows) == count:
+                break
+    source.positions(len(row))
+    return rows, starts
+
+
+def _padding(separator: str) -> str:
+    return "" if separator == " " else " *+"
+
+
+def _separator(text: str, is_whole: bool, options: ReadOptions) -> str:
+    """The separator that splits the most rows alike, and then the one that leaves the fewest words."""
+
+    def fit(separator: str) -> tuple[int, float]:
+        rows = [row for row in _split(text, separator, 40, is_whole)[0] if any(row)]
+        if not rows or (width := header.usual_width(reversed(rows))) == 1:
+            return 0, 0
+        kinds = [values.kind_of_cell(cell) for cell in rows[-1]]
+        return sum(len(row) == width for row in rows), -kinds.count("text") / len(kinds)
+
+    fits = {separator: fit(separator) for separator in SEPARATORS if separator in text}
+    best = max(fits, key=fits.__getitem__, default=",")
+    if best == "," and fits.get(best, (0, 0))[0]:
+        # One column of numbers with decimal commas, under a name or on the owner's word.
+        first, *rest = text.split("\n", 40)[:-1]
+        is_one = "," not in first or options.decimal == ","
+        return ";" if is_one and all(values.kind_of_cell(line.strip()) != "text" for line in rest) else ","
+    return best if fits.get(best, (0, 0))[0] else ","
+
+
+def _blocks(texts: Iterator[str], separator: str, before: str) -> Iterator[tuple[bytes, int]]:
+    """Whole rows, quoted as RFC 4180 has it, with the number of their first line."""
+    line, rest = before.count("\n") + 1, b""
+    for text in filter(None, texts):
+        data = rest + text.encode(errors="replace")
+        # The last row waits, with any blank lines after it, since at the end of the file those are no rows.
+        end = len(data)
+        while end and data[end - 1] == _NEWLINE:
+            end -= 1
+        end = data.rfind(b"\n", 0, end) + 1
+        block, unfinished = _requoted(data[:end], separator, line, is_last=False)
+        rest = unfinished + data[end:]
+        if block:
+            yield block, line
+            line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == _NEWLINE))
+        if len(rest) > MAX_ROW_BYTES:
+            raise _too_long(line)
+    if rest := rest.rstrip(b"\n"):
+        yield _requoted(rest + b"\n", separator, line, is_last=True)[0], line
+
+
+def _requoted(text: bytes, separator: str, line: int, *, is_last: bool) -> tuple[bytes, bytes]:
+    """Split whole lines into finished rows and a row whose quote is still open."""
+    if _QUOTE not in text:
+        return text, b""
+    quotes, stray = _quotes(text, separator)
+    if stray is not None:
+        # People also write 5" for inches, and spaces around a quoted cell.
+        stop, padding = re.escape(separator) + "\n", _padding(separator)
+        cell = f'(?<![^{stop}])(?:{padding}("{_INSIDE_QUOTES}(?:"|\\Z)){padding}|([^{stop}"]++"[^{stop}]*+))'
+        text = re.sub(cell.encode(), lambda m: m[1] or b'"%b"' % m[2].replace(b'"', b'""'), text)
+        quotes, stray = _quotes(text, separator)
+    if stray is None and len(quotes) % 2 and is_last:
+        stray = int(quotes[-1])
+    if stray is not None:
+        line += text.count(b"\n", 0, stray)
+        raise TableError(
+            f"The quote that opens on line {line} does not close at the end of its cell. "
+            "Close it, and write a quote inside a quoted cell twice."
+        )
+    end = len(text)
+    while (count := int(quotes.searchsorted(end))) % 2:
+        end = text.rfind(b"\n", 0, int(quotes[count - 1])) + 1
+    return text[:end], text[end:]
+
+
+def _quotes(text: bytes, separator: str) -> tuple[np.ndarray, int | None]:
+    """Where the quotes are, and where the first pair opens that does not span a whole cell."""
+    data = np.frombuffer(text, np.uint8)
+    quotes = np.flatnonzero(data == _QUOTE)
+    is_inner = np.ones(256, bool)
+    is_inner[[ord(separator), _NEWLINE, _QUOTE]] = False
+    opening, closing = quotes[::2], quotes[1::2]
+    is_stray = is_inner[data[opening - 1]]  # Before the first byte comes the last, a line feed.
+    is_stray[: len(closing)] |= is_inner[data[closing + 1]]
+    return quotes, int(opening[is_stray.argmax()]) if is_stray.any() else None
+
+
+def _find(text: bytes, sign: str) -> np.ndarray:
+    """Which bytes are `sign`, outside quotes."""
+    data = np.frombuffer(text, np.uint8)
+    found = data == ord(sign)
+    if _QUOTE in text:
+        lengths = np.diff(np.flatnonzero(data == _QUOTE), prepend=0, append=len(data))
+        found &= np.repeat(np.arange(len(lengths)) & 1 == 0, lengths)
+    return found
+
+
+def _parse(text: bytes, line: int, separator: str, width: int) -> Block:
+    def place(row: int) -> str:
+        start = np.flatnonzero(_find(text, "\n"))[row - 1] + 1 if row else 0
+        lines = text.count(b"\n", 0, start)
+        return f"line {line + lines}"
+
+    # With a header of our own, polars takes no row's first bytes for a byte-order mark or a packed file.
+    names = source.positions(width)
+    parse = partial(
+        pl.read_csv,
+        separator.join(names).encode() + b"\n" + text,
+        separator=separator,
+        schema=dict.fromkeys(names, pl.String),
+        null_values=values.GAPS,
+    )
+    separators = _find(text, separator)
+    with source.refusing(f"The rows from line {line} on are not delimited text. Save the table again."):
+        try:
+            # polars refuses a long row, so if the total is right there is no short one.
+            cells = parse(truncate_ragged_lines=False)
+            if np.count_nonzero(separators) == cells.height * (width - 1):
+                return Block(cells, place)
+        except pl.exceptions.PolarsError:
+            cells = parse(truncate_ragged_lines=True)
+    ends = np.flatnonzero(_find(text, "\n"))
+    counts = np.diff(np.flatnonzero(separators).searchsorted(ends), prepend=0) + 1
+    starts = np.concatenate([[0], ends[:-1] + 1])
+    for row in np.flatnonzero((counts != width) & (ends > starts)):
+        if text[starts[row] : ends[row]].strip(b" \t" + separator.encode()):
+            raise TableError(
+                f"The row on {place(row)} has {counts[row]} cells where the table has {width}. Fix it, and "
+                "quote cells that hold the separator; or " + owner("--separator or --skip-lines")
+            )
+    return Block(cells, place)
+
+
+def _too_long(line: int) -> TableError:
+    return TableError(
+        f"The row on line {line} is longer than {MAX_ROW_BYTES >> 20} MiB, or has a quote that never closes. "
+        "Shorten it, or close the quote."
+    )

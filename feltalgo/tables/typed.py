@@ -1,0 +1,126 @@
+"""Tables whose columns come with a type: Parquet files, data frames, arrays and lists of rows."""
+
+import hashlib
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from feltalgo.tables import source
+from feltalgo.tables.source import Block, File, Loader, Source
+
+_BAD_PARQUET = "The Parquet file is damaged, cut short or encrypted. Save or copy it again."
+
+
+def parquet(file: File) -> Source:
+    with source.refusing(_BAD_PARQUET):
+        scan = pl.scan_parquet(file.whole())
+        names = scan.collect_schema().names()
+        height = scan.select(pl.len()).collect().item()
+    scan = scan.rename(dict(zip(names, source.positions(len(names)), strict=True)))
+
+    def load(start: int, count: int) -> Block:
+        with source.refusing(_BAD_PARQUET):
+            return _block(scan.slice(start, count).collect(), start + 1)
+
+    def loaders() -> Iterator[Loader]:
+        count = 8 * _block_rows(len(names))
+        return (partial(load, start, count) for start in range(0, height, count))
+
+    return Source(names, len(names), loaders)
+
+
+def in_memory(names: list[str] | None, cells: pl.DataFrame, first_row: int = 1) -> Source:
+    def loaders() -> Iterator[Loader]:
+        count = _block_rows(cells.width)
+        for start in range(0, cells.height, count):
+            yield partial(_block, cells.slice(start, count), first_row + start)
+
+    return Source(names, cells.width, loaders)
+
+
+def from_object(table: Any) -> tuple[list[str] | None, pl.DataFrame]:
+    """The names, if any, and the cells of a frame, an array or a list of rows."""
+    names = None
+    with source.refusing("A table is a path, a pandas or polars frame, a 2-D array or rows of one length."):
+        if isinstance(table, pl.LazyFrame):
+            table = table.collect()
+        if isinstance(table, pl.DataFrame):
+            names, columns = table.columns, table.get_columns()
+        elif hasattr(table, "iloc") and table.ndim == 2:
+            if list(table.columns) != list(range(table.shape[1])):  # What pandas makes up for an array.
+                names = [str(name) for name in table.columns]
+            columns = [_from_pandas(column) for _, column in table.items()]
+        else:
+            array = np.asarray(table, dtype=object if isinstance(table, list | tuple) else None)
+            _, width = array.shape
+            columns = [_from_numpy(array[:, position]) for position in range(width)]
+        return names, pl.DataFrame(dict(zip(source.positions(len(columns)), columns, strict=True)))
+
+
+def digest(names: list[str] | None, cells: pl.DataFrame) -> bytes:
+    total = hashlib.sha256(repr((names, cells.shape)).encode())
+    for column in map(_simple, cells):
+        if column.dtype.is_float():
+            total.update(np.ascontiguousarray(column.fill_nan(None).to_numpy()).data)
+        elif not column.dtype.is_nested() and column.dtype != pl.Binary:
+            total.update(column.to_frame().write_csv().encode())
+    return total.digest()
+
+
+def _block_rows(width: int) -> int:
+    return max(1, source.BLOCK_BYTES // (4 * min(width, 128) or 1))
+
+
+def _block(cells: pl.DataFrame, first_row: int) -> Block:
+    return Block(pl.DataFrame([_simple(column) for column in cells]), lambda row: f"row {first_row + row}")
+
+
+def _simple(column: pl.Series) -> pl.Series:
+    """Categories, times of day and Python objects as text, and lengths of time as days."""
+    if isinstance(column.dtype, pl.Categorical | pl.Enum | pl.Time | pl.Null):
+        return column.cast(pl.String)
+    if isinstance(column.dtype, pl.Duration):
+        return pl.Series(column.name, column.dt.total_microseconds().to_numpy() / 86_400e6)
+    if column.dtype == pl.Object:
+        return _from_numpy(column.to_numpy()).alias(column.name)
+    return column
+
+
+def _from_pandas(column: Any) -> pl.Series:
+    """Through numpy, as polars' own conversion needs pyarrow."""
+    if getattr(column.dtype, "tz", None):
+        column = column.dt.tz_convert(None)
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
+        return _from_numpy(column.to_numpy())
+    gaps = column.isna().to_numpy(dtype=bool)
+    if column.dtype.kind in "iufb" and hasattr(column.dtype, "numpy_dtype"):
+        cells = pl.Series(column.to_numpy(column.dtype.numpy_dtype, na_value=column.dtype.numpy_dtype.type()))
+        return cells.scatter(np.flatnonzero(gaps), None)
+    return _from_numpy(np.where(gaps, None, column.astype(object).to_numpy()))  # type: ignore[call-overload]
+
+
+def _from_numpy(column: np.ndarray) -> pl.Series:
+    kind = column.dtype.kind
+    if kind in "mM":
+        return pl.Series(column.astype(f"{kind}8[us]"))
+    if kind in "iufb":
+        return pl.Series(column.astype(np.float64 if kind == "f" else column.dtype.newbyteorder("=")))
+    # Mixed cells are read as the text that a CSV file would hold.
+    cells = column.tolist()
+    if all(cell is None or isinstance(cell, float) for cell in cells):
+        return pl.Series(cells, dtype=pl.Float64)
+    return pl.Series(
+        [cell if cell is None or type(cell) is str else _written(cell) for cell in cells], dtype=pl.String
+    )
+
+
+def _written(cell: object) -> str:
+    if isinstance(cell, datetime) and cell.tzinfo:
+        cell = cell.astimezone(UTC)
+    if isinstance(cell, bytes):
+        return cell.decode()
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)

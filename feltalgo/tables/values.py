@@ -1,0 +1,186 @@
+"""What a cell means: a gap, a number, a boolean, a date or text."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+from feltalgo.tables import dates
+
+Kind = Literal["number", "boolean", "date", "text", "empty"]
+
+# Gaps in any column: the spellings that pandas.read_csv knows.
+GAPS = [
+    *("", "NA", "N/A", "n/a", "<NA>", "#NA", "#N/A", "#N/A N/A", "NULL", "null", "None"),
+    *("NaN", "nan", "-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"),
+]
+# Gaps, in any letter case, except in text, where "-" or "none" may be a category.
+MARKS = sorted({*map(str.lower, GAPS), "?", ".", "-", "--", "\u2013", "\u2014", "n.a.", "nat", r"\n"})
+
+_SPACES = " \u00a0\u202f"
+_CURRENCY = "[$€£¥₹]"
+_GROUPING = {".": f"[,'\u2019{_SPACES}]", ",": f"[.'\u2019{_SPACES}]"}
+_DIGITS = {
+    mark: f"(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+)(?:[{mark}][0-9]*)?|[{mark}][0-9]+)"
+    "(?:[eE][-+]?[0-9]+)?"
+    for mark, group in _GROUPING.items()
+}
+_SIGNS = f"[-+\u2212]?(?:{_CURRENCY}[{_SPACES}]?-?)?"
+_WRITTEN = {
+    mark: f"^(?:{_SIGNS}{digits}(?:[{_SPACES}]?(?:%|{_CURRENCY}))?|[(]{_CURRENCY}?{digits}[)])$"
+    for mark, digits in _DIGITS.items()
+}
+_PATTERNS: dict[Kind, str] = {
+    "number": f"{_WRITTEN['.']}|{_WRITTEN[',']}|^[-+]?(?i:inf|infinity)$",
+    "boolean": "(?i)^(?:true|false)$",
+    "date": dates.PATTERN,
+}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How one column's cells are read."""
+
+    kind: Kind
+    marks: str = "."  # The decimal marks that it may have. With two, a cell must not depend on the choice.
+    currency: str = ""
+    day_first: bool = True
+
+
+def kind_of_cell(cell: str) -> Kind:
+    if cell.lower() in MARKS:
+        return "empty"
+    if cell.replace(".", "", 1).removeprefix("-").isdecimal():  # Spares most tables the patterns.
+        return "number"
+    return next((kind for kind, pattern in _PATTERNS.items() if re.match(pattern, cell)), "text")
+
+
+def kind_of_column(sample: pl.Series) -> Kind:
+    """The kind of at least half of `sample`, which has no gaps."""
+    if sample.is_empty():
+        return "empty"
+    if sample.dtype != pl.String:
+        return "boolean" if sample.dtype == pl.Boolean else "date" if is_dated(sample) else "number"
+    if not sample.cast(pl.Float64, strict=False).has_nulls():
+        return "number"
+    for kind, pattern in _PATTERNS.items():
+        matches = sample.str.contains(pattern)
+        # Next to "true" and "false", "unsure" is a third answer and no slip.
+        if matches.all() if kind == "boolean" else 2 * matches.sum() >= len(sample):
+            return kind
+    return "text"
+
+
+def is_dated(cells: pl.Series) -> bool:
+    return isinstance(cells.dtype, pl.Date | pl.Datetime)
+
+
+def decimal_marks(sample: pl.Series) -> str:
+    """The decimal marks that the cells prove: 1,5 and 1.234,5 prove the comma, and 1,234 proves nothing."""
+    point, comma = (sample.str.contains(_WRITTEN[mark]) for mark in ".,")
+    return "." * (point & ~comma).any() + "," * (comma & ~point).any()
+
+
+def currency(sample: pl.Series) -> str:
+    return str(sample.str.extract(f"({_CURRENCY})").drop_nulls().first() or "")
+
+
+def is_gap(cells: pl.Series) -> pl.Series:
+    if cells.dtype == pl.String:
+        return cells.str.strip_chars().str.to_lowercase().is_in(MARKS).fill_null(True)
+    return cells.is_nan().fill_null(True) if cells.dtype.is_float() else cells.is_null()
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    if cells.dtype.is_float():  # A gap turns a frame's whole numbers into floats.
+        cells = cells.cast(pl.String).str.strip_suffix(".0")
+    elif is_dated(cells):
+        cells = cells.cast(pl.String).str.replace(r"( 00:00:00)?[.]0+$", "")
+    text = cells.cast(pl.String).str.strip_chars().str.normalize("NFC")
+    return text.set(text.is_in(GAPS).fill_null(False), None)
+
+
+def plain_numbers(cells: pl.Expr, marks: str) -> pl.Expr:
+    """The cells that hold nothing but a number that needs no thought. The others are null."""
+    if not marks.startswith("."):
+        cells = cells.str.replace(".", "x", literal=True)
+    if marks == ",":
+        cells = cells.str.replace(",", ".", literal=True)
+    return cells.cast(pl.Float64, strict=False)
+
+
+def as_floats(cells: pl.Series, reading: Reading) -> tuple[pl.Series, int | None]:
+    """The cells as Float64, and the first row, if any, that is neither a gap nor of the column's kind."""
+    steps: list[Callable[[pl.Series], pl.Series]]
+    if reading.kind == "date" and is_dated(cells):
+        return dates.days(cells), None
+    if reading.kind != "date" and (cells.dtype.is_numeric() or cells.dtype == pl.Boolean):
+        steps = [lambda rest: rest.cast(pl.Float64)]
+    else:
+        cells = cells.cast(pl.String).str.strip_chars()
+        if reading.kind == "date":  # Each round takes the dates of one layout.
+            steps = [lambda rest: dates.parse_like_first(rest, reading.day_first)] * 32
+        else:
+            steps = [
+                lambda rest: rest.to_frame().select(plain_numbers(pl.first(), reading.marks)).to_series(),
+                _booleans,
+                lambda rest: _written_numbers(rest, reading),
+            ]
+    values = pl.Series(cells.name, dtype=pl.Float64).extend_constant(None, len(cells))
+    rows = (~is_gap(cells)).arg_true()
+    for step in steps:
+        if rows.is_empty():
+            break
+        found = step(cells.gather(rows))
+        values.scatter(rows, found)
+        rows = rows.filter(~found.is_finite().fill_null(False))
+    return values, rows[0] if len(rows) else None
+
+
+def _booleans(cells: pl.Series) -> pl.Series:
+    return cells.str.to_lowercase().replace_strict({"true": 1.0, "false": 0.0}, default=None)
+
+
+def _written_numbers(cells: pl.Series, reading: Reading) -> pl.Series:
+    """Numbers as a spreadsheet shows them: 1,234.50, 12%, $5, (5)."""
+    cell = pl.first()
+    bare = cell.str.replace("^[(\u2212]", "-").str.replace_all(f"[)%{reading.currency}]", "")
+    choices = [
+        pl.when(cell.str.contains(_WRITTEN[mark])).then(
+            bare.str.replace_all(_GROUPING[mark], "").str.replace(",", ".", literal=True)
+        )
+        for mark in reading.marks
+    ]
+    digits = pl.when((choices[0] == choices[-1]).fill_null(True)).then(pl.coalesce(choices))
+    digits = pl.when(cell.str.ends_with("%")).then(digits + "e-2").otherwise(digits)
+    return cells.to_frame().select(digits.cast(pl.Float64, strict=False)).to_series()
+
+
+def first_values(cells: pl.Series, count: int) -> pl.Series:
+    """The first `count` cells that are not gaps, trimmed."""
+    cells = cells.drop_nulls()
+    head = cells.head(count)
+    if cells.dtype == pl.String:
+        numbers = head.cast(pl.Float64, strict=False)
+        if not numbers.has_nulls() and math.isfinite(numbers.sum()):
+            return head
+        cells = cells.str.strip_chars()
+    return cells.filter(~is_gap(cells)).head(count)
+
+
+def clean_numbers(cells: pl.DataFrame, readings: dict[str, Reading]) -> dict[str, pl.Series]:
+    """Those columns of numbers that one cast reads in full, which nearly all are."""
+    groups = defaultdict(list)
+    for column, reading in readings.items():
+        if reading.kind in ("number", "empty") and not is_dated(cells[column]):
+            groups[reading.marks].append(column)
+    cast = cells.select(plain_numbers(pl.col(columns), marks) for marks, columns in groups.items())
+    return {
+        numbers.name: numbers
+        for numbers in cast
+        if numbers.null_count() == cells[numbers.name].null_count() and math.isfinite(numbers.sum())
+    }
