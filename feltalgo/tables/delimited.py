@@ -197,7 +197,6 @@ def _parse(text: bytes, line: int, separator: str, width: int) -> Block:
         separator.join(names).encode() + b"\n" + text,
         separator=separator,
         schema=dict.fromkeys(names, pl.String),
-        null_values=values.GAPS,
     )
     separators = _find(text, separator)
     with source.refusing(f"The rows from line {line} on are not delimited text. Save the table again."):

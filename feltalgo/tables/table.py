@@ -197,17 +197,17 @@ class Table:
     def _convert(self, load: Loader, plan: dict[str, tuple[str, Reading]]) -> pl.DataFrame:
         block = load()
         with refusing("A column has a type that cannot be read. Save it as numbers, dates or text."):
-            converted = values.clean_numbers(block.cells, {c: reading for c, (_, reading) in plan.items()})
+            columns = []
             for column, (name, reading) in plan.items():
+                cells = block.cells.get_column(column)
                 if reading.kind == "text":
-                    converted[column] = values.as_text(block.cells[column])
-                elif column not in converted:
-                    converted[column], row = values.as_floats(block.cells[column], reading)
+                    converted = values.as_text(cells)
+                else:
+                    converted, row = values.as_floats(cells, reading)
                     if row is not None:
-                        raise _bad_cell(name, block.place(row), block.cells[column][row], reading)
-            columns = [converted[column].alias(name) for column, (name, _) in plan.items()]
-            frame = pl.DataFrame(columns, height=block.cells.height)
-            return self._without_empty_rows(frame, block.cells)
+                        raise _bad_cell(name, block.place(row), cells[row], reading)
+                columns.append(converted.alias(name))
+            return self._without_empty_rows(pl.DataFrame(columns, height=block.cells.height), block.cells)
 
     def _without_empty_rows(self, frame: pl.DataFrame, cells: pl.DataFrame) -> pl.DataFrame:
         if len(self._names) == 1:  # There, an empty line is how a gap is written.

@@ -12,6 +12,7 @@ import polars as pl
 from feltalgo.tables import source
 from feltalgo.tables.source import Block, File, Loader, Source
 
+SLICE_BYTES = 24 << 20
 _BAD_PARQUET = "The Parquet file is damaged, cut short or encrypted. Save or copy it again."
 
 
@@ -22,13 +23,17 @@ def parquet(file: File) -> Source:
         height = scan.select(pl.len()).collect().item()
     scan = scan.rename(dict(zip(names, source.positions(len(names)), strict=True)))
 
-    def load(start: int, count: int) -> Block:
-        with source.refusing(_BAD_PARQUET):
-            return _block(scan.slice(start, count).collect(), start + 1)
-
     def loaders() -> Iterator[Loader]:
-        count = 8 * _block_rows(len(names))
-        return (partial(load, start, count) for start in range(0, height, count))
+        # A row group may not fit in memory, and polars' own batches hold several. Each slice reads its row
+        # group's pages again, so slices are as large as memory allows, going by the one before.
+        start, count = 0, 1024
+        while start < height:
+            with source.refusing(_BAD_PARQUET):
+                cells = scan.slice(start, count).collect()
+            yield from in_memory(names, cells, start + 1).loaders()
+            row_bytes = max(8 * cells.width, cells.estimated_size() / count)
+            start, count = start + count, max(1, int(SLICE_BYTES / row_bytes))
+            del cells
 
     return Source(names, len(names), loaders)
 

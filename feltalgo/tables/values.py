@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import polars as pl
@@ -104,48 +104,54 @@ def as_text(cells: pl.Series) -> pl.Series:
     return text.set(text.is_in(GAPS).fill_null(False), None)
 
 
-def plain_numbers(cells: pl.Expr, marks: str) -> pl.Expr:
-    """The cells that hold nothing but a number that needs no thought. The others are null."""
-    if not marks.startswith("."):
-        cells = cells.str.replace(".", "x", literal=True)
-    if marks == ",":
-        cells = cells.str.replace(",", ".", literal=True)
-    return cells.cast(pl.Float64, strict=False)
-
-
 def as_floats(cells: pl.Series, reading: Reading) -> tuple[pl.Series, int | None]:
     """The cells as Float64, and the first row, if any, that is neither a gap nor of the column's kind."""
-    steps: list[Callable[[pl.Series], pl.Series]]
     if reading.kind == "date" and is_dated(cells):
         return dates.days(cells), None
-    if reading.kind != "date" and (cells.dtype.is_numeric() or cells.dtype == pl.Boolean):
-        steps = [lambda rest: rest.cast(pl.Float64)]
+    if is_dated(cells) or reading.kind == "date":
+        cells = cells.cast(pl.String)
+    steps: list[Callable[[pl.Series], pl.Series]]
+    if reading.kind == "date":  # Each step takes the dates of one layout.
+        values = cells.clear(len(cells)).cast(pl.Float64)
+        steps = [lambda rest: dates.parse_like_first(rest, reading.day_first)] * 32
     else:
-        cells = cells.cast(pl.String).str.strip_chars()
-        if reading.kind == "date":  # Each round takes the dates of one layout.
-            steps = [lambda rest: dates.parse_like_first(rest, reading.day_first)] * 32
-        else:
-            steps = [
-                lambda rest: rest.to_frame().select(plain_numbers(pl.first(), reading.marks)).to_series(),
-                _booleans,
-                lambda rest: _written_numbers(rest, reading),
-            ]
-    values = pl.Series(cells.name, dtype=pl.Float64).extend_constant(None, len(cells))
-    rows = (~is_gap(cells)).arg_true()
+        values = _plain_numbers(cells, reading.marks)
+        if not math.isfinite(values.sum()):
+            values = values.set(~values.is_finite().fill_null(True), None)
+        steps = [partial(_plain_numbers, marks=reading.marks), _booleans, partial(_written_numbers, reading)]
+    if values.null_count() == cells.null_count():
+        return values, None
+    rows = values.is_null().arg_true()
+    unread = cells.gather(rows).unique()
+    if len(unread) < 8 and {*unread} <= {None, *GAPS}:  # Far quicker than the steps, and as common as gaps.
+        return values, None
+    rows = rows.filter(~is_gap(cells.gather(rows)))
     for step in steps:
         if rows.is_empty():
             break
-        found = step(cells.gather(rows))
+        found = step(cells.gather(rows).cast(pl.String).str.strip_chars())
         values.scatter(rows, found)
         rows = rows.filter(~found.is_finite().fill_null(False))
     return values, rows[0] if len(rows) else None
+
+
+def _plain_numbers(cells: pl.Series, marks: str) -> pl.Series:
+    """The cells that hold a bare number with the first of `marks`, as nearly all do. The others are null."""
+    if cells.dtype == pl.String and marks[0] == ",":
+        cell = pl.first().str.replace(".", "x", literal=True)
+        cells = (
+            cells.to_frame()
+            .select(cell.str.replace(",", ".", literal=True) if marks == "," else cell)
+            .to_series()
+        )
+    return cells.cast(pl.Float64, strict=False)
 
 
 def _booleans(cells: pl.Series) -> pl.Series:
     return cells.str.to_lowercase().replace_strict({"true": 1.0, "false": 0.0}, default=None)
 
 
-def _written_numbers(cells: pl.Series, reading: Reading) -> pl.Series:
+def _written_numbers(reading: Reading, cells: pl.Series) -> pl.Series:
     """Numbers as a spreadsheet shows them: 1,234.50, 12%, $5, (5)."""
     cell = pl.first()
     bare = cell.str.replace("^[(\u2212]", "-").str.replace_all(f"[)%{reading.currency}]", "")
@@ -170,17 +176,3 @@ def first_values(cells: pl.Series, count: int) -> pl.Series:
             return head
         cells = cells.str.strip_chars()
     return cells.filter(~is_gap(cells)).head(count)
-
-
-def clean_numbers(cells: pl.DataFrame, readings: dict[str, Reading]) -> dict[str, pl.Series]:
-    """Those columns of numbers that one cast reads in full, which nearly all are."""
-    groups = defaultdict(list)
-    for column, reading in readings.items():
-        if reading.kind in ("number", "empty") and not is_dated(cells[column]):
-            groups[reading.marks].append(column)
-    cast = cells.select(plain_numbers(pl.col(columns), marks) for marks, columns in groups.items())
-    return {
-        numbers.name: numbers
-        for numbers in cast
-        if numbers.null_count() == cells[numbers.name].null_count() and math.isfinite(numbers.sum())
-    }
