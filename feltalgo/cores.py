@@ -21,6 +21,8 @@ def limit_threads() -> None:
     threads = str(min(available(), MAX_THREADS))
     for name in ("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(name, threads)
+    # polars' allocator otherwise keeps what each thread frees, apart, for more than a second.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,dirty_decay_ms:50,muzzy_decay_ms:0")
 
 
 def _quotas() -> list[int]:

@@ -5,10 +5,9 @@ import re
 import polars as pl
 
 _DAY = "(?:0?[1-9]|[12][0-9]|3[01])"
-_MONTH = (
-    "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
-    "|sep(?:tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
-)
+_NAMES = "january february march april may june july august september october november december".split()  # noqa: SIM905
+MONTHS = [name[:3] for name in _NAMES]
+_MONTH = "|".join(_NAMES + MONTHS)
 _YEAR = "(?:[0-9]{4}|[0-9]{2})"
 # Each group is named for the field that it holds. Of `first` and `second`, one is the day and one the month.
 PATTERN = (

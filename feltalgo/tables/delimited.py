@@ -3,9 +3,9 @@
 import codecs
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
-from itertools import islice
+from itertools import chain, islice, pairwise
 
 import numpy as np
 import polars as pl
@@ -35,8 +35,7 @@ def read(file: File, options: ReadOptions) -> Source:
     start = skipped + starts[first]
 
     def loaders() -> Iterator[Loader]:
-        # A block costs some time for each column, so wide tables get larger ones.
-        size = source.BLOCK_BYTES * min(1 + width // 128, 4)
+        size = source.block_bytes(width)
         for text, line in _blocks(_decoded(file, options.encoding, size, start), separator, head[:start]):
             yield partial(_parse, text, line, separator, width)
 
@@ -63,10 +62,10 @@ def _decoded(file: File, encoding: str, size: int, skip: int = 0) -> Iterator[st
 
 def _head(file: File, options: ReadOptions) -> tuple[str, int, bool]:
     """The start of the text, how much of it comes before the table, and whether it is all the text."""
-    head, lines, is_whole = "", options.skip_lines or 0, False
+    head, lines, seen, is_whole = "", options.skip_lines or 0, 0, False
     for text in _decoded(file, options.encoding, 1 << 16):
-        head += text
-        if len(head) > 2 * MAX_ROW_BYTES or head.count("\n") > lines + 4 * header.HEAD_ROWS:
+        head, seen = head + text, seen + text.count("\n")
+        if len(head) > 2 * MAX_ROW_BYTES or seen > lines + header.HEAD_ROWS:
             break
     else:
         head, is_whole = head + "\n", True
@@ -119,22 +118,24 @@ def _separator(text: str, is_whole: bool, options: ReadOptions) -> str:
 def _blocks(texts: Iterator[str], separator: str, before: str) -> Iterator[tuple[bytes, int]]:
     """Whole rows, quoted as RFC 4180 has it, with the number of their first line."""
     line, rest = before.count("\n") + 1, b""
-    for text in filter(None, texts):
+    for text, following in pairwise(chain(filter(None, texts), [""])):
         data = rest + text.encode(errors="replace")
-        # The last row waits, with any blank lines after it, since at the end of the file those are no rows.
-        end = len(data)
-        while end and data[end - 1] == _NEWLINE:
-            end -= 1
-        end = data.rfind(b"\n", 0, end) + 1
-        block, unfinished = _requoted(data[:end], separator, line, is_last=False)
-        rest = unfinished + data[end:]
+        if following:
+            # The last row waits, with any blank lines after it: at the end of the file, those are no rows.
+            end = len(data)
+            while end and data[end - 1] == _NEWLINE:
+                end -= 1
+            end = data.rfind(b"\n", 0, end) + 1
+            block, rest = _requoted(data[:end], separator, line, is_last=False)
+            rest += data[end:]
+        else:
+            block, rest = _requoted(data.rstrip(b"\n") + b"\n", separator, line, is_last=True)
+        del text, data
         if block:
             yield block, line
             line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == _NEWLINE))
         if len(rest) > MAX_ROW_BYTES:
             raise _too_long(line)
-    if rest := rest.rstrip(b"\n"):
-        yield _requoted(rest + b"\n", separator, line, is_last=True)[0], line
 
 
 def _requoted(text: bytes, separator: str, line: int, *, is_last: bool) -> tuple[bytes, bytes]:
@@ -179,34 +180,40 @@ def _find(text: bytes, sign: str) -> np.ndarray:
     data = np.frombuffer(text, np.uint8)
     found = data == ord(sign)
     if _QUOTE in text:
-        lengths = np.diff(np.flatnonzero(data == _QUOTE), prepend=0, append=len(data))
-        found &= np.repeat(np.arange(len(lengths)) & 1 == 0, lengths)
+        found &= ~np.logical_xor.accumulate(data == _QUOTE)
     return found
 
 
-def _parse(text: bytes, line: int, separator: str, width: int) -> Block:
+def _parse(text: bytes, line: int, separator: str, width: int, numbers: Mapping[str, str]) -> Block:
     def place(row: int) -> str:
         start = np.flatnonzero(_find(text, "\n"))[row - 1] + 1 if row else 0
         lines = text.count(b"\n", 0, start)
         return f"line {line + lines}"
 
-    # With a header of our own, polars takes no row's first bytes for a byte-order mark or a packed file.
     names = source.positions(width)
+    as_text = dict.fromkeys(names, pl.String)
+    # polars reads points even when told of decimal commas, and 1.234 may then be a thousand and more.
+    has_commas = "," in numbers.values() and b"." not in text
+    as_numbers = {
+        c: pl.Float64 for c, marks in numbers.items() if (marks == "," if has_commas else marks[0] == ".")
+    }
     parse = partial(
         pl.read_csv,
+        # With a header of our own, polars takes no row's first bytes for the mark of a packed file.
         separator.join(names).encode() + b"\n" + text,
         separator=separator,
-        schema=dict.fromkeys(names, pl.String),
+        decimal_comma=has_commas,
+        null_values="NA" if b"N" in text else None,  # The commonest gap; each spelling costs time.
     )
     separators = _find(text, separator)
     with source.refusing(f"The rows from line {line} on are not delimited text. Save the table again."):
         try:
             # polars refuses a long row, so if the total is right there is no short one.
-            cells = parse(truncate_ragged_lines=False)
+            cells = parse(schema=as_text | as_numbers, truncate_ragged_lines=False)
             if np.count_nonzero(separators) == cells.height * (width - 1):
                 return Block(cells, place)
         except pl.exceptions.PolarsError:
-            cells = parse(truncate_ragged_lines=True)
+            cells = parse(schema=as_text, truncate_ragged_lines=True)
     ends = np.flatnonzero(_find(text, "\n"))
     counts = np.diff(np.flatnonzero(separators).searchsorted(ends), prepend=0) + 1
     starts = np.concatenate([[0], ends[:-1] + 1])

@@ -1,11 +1,11 @@
 """What every format hands to a Table, and the bytes of a file."""
 
-import gzip
 import hashlib
 import os
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO
@@ -19,6 +19,7 @@ MAX_COLUMNS = 20_000
 MAX_UNPACKED_BYTES = 64 << 30
 MAX_PACKING_RATIO = 500  # Real tables reach 3 to 100; gzip can reach 1,000.
 BLOCK_BYTES = 1 << 20
+_GZIP = 16 + zlib.MAX_WBITS
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,9 @@ class Block:
     place: Callable[[int], str]  # Where the owner finds a row: "line 7".
 
 
-Loader = Callable[[], Block]  # Does the slow work, on any thread.
+# Does the slow work, on any thread. It is told the columns that are wanted as numbers, with their decimal
+# marks, and may hand those over as Float64.
+Loader = Callable[[Mapping[str, str]], Block]
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,11 @@ def positions(width: int) -> list[str]:
     if width > MAX_COLUMNS:
         raise TableError(f"The table has more than {MAX_COLUMNS:,} columns. Save only those that jobs need.")
     return [str(position) for position in range(width)]
+
+
+def block_bytes(width: int) -> int:
+    """A block costs some time for each column, so a wide table gets larger ones."""
+    return BLOCK_BYTES * min(1 + width // 128, 4)
 
 
 @contextmanager
@@ -66,29 +74,18 @@ class File:
 
     def __init__(self, path: PathLike, offset: int) -> None:
         self.path, self.offset = path, offset
-        self._digest: bytes | None = None
+        self._digest = b""
         if not os.path.isfile(path):
             raise TableError(f"There is no file {quoted(os.fspath(path))}. Give the path of one table.")
         with self._open() as file:
             self.is_packed = file.read(2) == b"\x1f\x8b"
 
     def chunks(self, size: int) -> Iterator[bytes]:
-        with self._open() as file:
-            if self.is_packed:
-                yield from _unpacked(file, size)
-                return
-            digest = None if self._digest else hashlib.sha256()
-            while chunk := file.read(size):
-                if digest:
-                    digest.update(chunk)
-                yield chunk
-            if digest:
-                self._digest = digest.digest()
+        return _unpacked(self._stored(size), size) if self.is_packed else self._stored(size)
 
     def digest(self) -> bytes:
-        if self._digest is None:
-            with self._open() as file:
-                self._digest = hashlib.file_digest(file, "sha256").digest()  # type: ignore[arg-type]
+        if not self._digest:
+            deque(self._stored(BLOCK_BYTES), maxlen=0)
         return self._digest
 
     def whole(self) -> IO[bytes]:
@@ -101,6 +98,16 @@ class File:
             copy.seek(0)
         return copy
 
+    def _stored(self, size: int) -> Iterator[bytes]:
+        """The first pass that reaches the end leaves the digest."""
+        digest = hashlib.sha256()
+        with self._open() as file:
+            while chunk := file.read(size):
+                if not self._digest:
+                    digest.update(chunk)
+                yield chunk
+        self._digest = self._digest or digest.digest()
+
     def _open(self) -> IO[bytes]:
         try:
             file = open(self.path, "rb")  # noqa: SIM115
@@ -110,17 +117,22 @@ class File:
         return file
 
 
-def _unpacked(file: IO[bytes], size: int) -> Iterator[bytes]:
-    total = 0
-    try:
-        with gzip.GzipFile(fileobj=file) as stream:
-            while chunk := stream.read(size):
-                total += len(chunk)
-                if total > min(MAX_UNPACKED_BYTES, max(64 << 20, MAX_PACKING_RATIO * file.tell())):
+def _unpacked(chunks: Iterator[bytes], size: int) -> Iterator[bytes]:
+    stream, packed, unpacked = zlib.decompressobj(_GZIP), 0, 0
+    with refusing("The gzip file is damaged or cut short. Pack or copy it again."):
+        for chunk in chunks:
+            packed += len(chunk)
+            while chunk:
+                if stream.eof:  # A file may be several gzip streams in a row.
+                    stream = zlib.decompressobj(_GZIP)
+                content = stream.decompress(chunk, size)
+                chunk = stream.unused_data if stream.eof else stream.unconsumed_tail
+                unpacked += len(content)
+                if unpacked > min(MAX_UNPACKED_BYTES, max(64 << 20, MAX_PACKING_RATIO * packed)):
                     raise TableError(
                         f"The gzip file unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB, or to more than "
                         f"{MAX_PACKING_RATIO} times its size. Give the table unpacked."
                     )
-                yield chunk
-    except (OSError, EOFError, zlib.error):
-        raise TableError("The gzip file is damaged or cut short. Pack or copy it again.") from None
+                yield content
+        if not stream.eof:
+            raise EOFError

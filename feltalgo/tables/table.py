@@ -7,9 +7,10 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property, partial
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from feltalgo import cores
@@ -32,7 +33,7 @@ def open_table(source: Any, options: ReadOptions = ReadOptions(), *, offset: int
         names, cells = typed.from_object(source)
         return Table(typed.in_memory(names, cells), options, partial(typed.digest, names, cells))
     file = File(source, offset)
-    start = next(file.chunks(8), b"")
+    start = next(file.chunks(1 << 12), b"")
     if start.startswith(b"PAR1\x15"):
         return Table(typed.parquet(file), options, file.digest)
     if start.startswith(b"PK\x03\x04"):
@@ -49,9 +50,9 @@ class Table:
         self._source, self._options = source, options
         self.digest = digest
         self.has_header = source.header is not None
-        self._kept: list[Block] | None = None
+        self._first: Block | None = None
         self._samples: dict[str, pl.Series] = {}
-        self._unsampled = (load() for load in self._loaders())
+        self._unsampled = (load({}) for load in self._loaders())
         self._readings: dict[tuple[str, Kind], Reading] = {}
         self._kinds: dict[str, Kind] = {}
         self._names = self._named_columns()
@@ -64,10 +65,7 @@ class Table:
     def kind(self, name: str) -> Kind:
         column = self._column(name)
         if column not in self._kinds:
-            sample = self._sample(column)
-            if sample.dtype.is_nested() or sample.dtype == pl.Binary:
-                return "text"
-            self._kinds[column] = values.kind_of_column(sample)
+            self._kinds[column] = values.kind_of_column(self._sample(column))
         return self._kinds[column]
 
     def frames(
@@ -97,14 +95,12 @@ class Table:
         return self._columns[column_key(name)]
 
     def _loaders(self) -> Iterator[Loader]:
-        """The source's loaders; but a small table is parsed once and kept."""
-        if self._kept is None:
-            loaders = self._source.loaders()
-            first = list(islice(loaders, 3))
-            if len(first) == 3:
-                return chain(first, loaders)
-            self._kept = [load() for load in first]
-        return (partial(self._kept.__getitem__, index) for index in range(len(self._kept)))
+        """The first block, which is all of a small table, is parsed once and kept."""
+        loaders = self._source.loaders()
+        for load in islice(loaders, 1):
+            first = self._first = self._first or load({})
+            yield partial(lambda block, _numbers: block, first)
+        yield from loaders
 
     def _sample(self, column: str, size: int = SAMPLE) -> pl.Series:
         """The column's first values, without gaps. One scan serves all columns, and goes no further than needed."""
@@ -112,7 +108,7 @@ class Table:
             try:
                 block = next(self._unsampled, None)
             except TableError:  # The next caller must meet the same error, not the end of the table.
-                self._samples, self._unsampled = {}, (load() for load in self._loaders())
+                self._samples, self._unsampled = {}, (load({}) for load in self._loaders())
                 raise
             if block is None:
                 break
@@ -151,7 +147,7 @@ class Table:
 
     def _reading(self, column: str, kind: Kind) -> Reading:
         sample = self._sample(column, 0 if kind == "text" else SAMPLE)
-        if sample.dtype.is_nested() or sample.dtype == pl.Binary:
+        if values.is_opaque(sample):
             name = quoted(self._names[column])
             raise TableError(f"Column {name} holds lists, records or bytes. Leave it out of the features.")
         if kind == "text" or sample.dtype != pl.String:
@@ -186,7 +182,7 @@ class Table:
             for load in self._loaders():
                 if shown - {None}:
                     break
-                shown |= dates.orders(load().cells[column])
+                shown |= dates.orders(load({}).cells[column])
         if shown == {None}:
             raise TableError(
                 f"The dates in column {quoted(self._names[column])} could have the day or the month first. "
@@ -195,31 +191,33 @@ class Table:
         return False not in shown
 
     def _convert(self, load: Loader, plan: dict[str, tuple[str, Reading]]) -> pl.DataFrame:
-        block = load()
+        block = load({c: reading.marks for c, (_, reading) in plan.items() if reading.kind == "number"})
         with refusing("A column has a type that cannot be read. Save it as numbers, dates or text."):
+            stored = dict(zip(block.cells.columns, block.cells.get_columns(), strict=True))
             columns = []
             for column, (name, reading) in plan.items():
-                cells = block.cells.get_column(column)
                 if reading.kind == "text":
-                    converted = values.as_text(cells)
+                    converted = values.as_text(stored[column])
                 else:
-                    converted, row = values.as_floats(cells, reading)
+                    converted, row = values.as_floats(stored[column], reading)
                     if row is not None:
-                        raise _bad_cell(name, block.place(row), cells[row], reading)
-                columns.append(converted.alias(name))
-            return self._without_empty_rows(pl.DataFrame(columns, height=block.cells.height), block.cells)
+                        raise _bad_cell(name, block.place(row), stored[column][row], reading)
+                columns.append(converted)
+            frame = pl.DataFrame(columns, height=block.cells.height)
+            frame.columns = [name for name, _ in plan.values()]
+            return self._without_empty_rows(frame, block.cells)
 
     def _without_empty_rows(self, frame: pl.DataFrame, cells: pl.DataFrame) -> pl.DataFrame:
         if len(self._names) == 1:  # There, an empty line is how a gap is written.
             return frame
-        if any(c.dtype != pl.String and not c.has_nulls() for c in frame):
+        if any(column.dtype != pl.String and not column.has_nulls() for column in frame):
             return frame
-        is_empty = pl.repeat(True, cells.height, eager=True)
+        empty = pl.Series(np.arange(cells.height))
         for column in self._names:
-            is_empty &= values.is_gap(cells[column])
-            if not is_empty.any():
+            empty = empty.filter(values.is_gap(cells[column].gather(empty)))
+            if empty.is_empty():
                 return frame
-        return frame.filter(~is_empty)
+        return frame[np.delete(np.arange(cells.height), empty.to_numpy())]
 
 
 def _by_key(names: dict[str, str]) -> dict[str, str]:

@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from feltalgo.tables import source
+from feltalgo.tables import source, values
 from feltalgo.tables.source import Block, File, Loader, Source
 
-SLICE_BYTES = 24 << 20
+SLICE_BYTES = 16 << 20
 _BAD_PARQUET = "The Parquet file is damaged, cut short or encrypted. Save or copy it again."
 
 
 def parquet(file: File) -> Source:
-    with source.refusing(_BAD_PARQUET):
-        scan = pl.scan_parquet(file.whole())
+    with source.refusing(_BAD_PARQUET), file.whole() as content:
+        # polars keeps a descriptor of its own. Column by column, it maps little of the file at a time.
+        scan = pl.scan_parquet(content, parallel="none", low_memory=True)
         names = scan.collect_schema().names()
         height = scan.select(pl.len()).collect().item()
     scan = scan.rename(dict(zip(names, source.positions(len(names)), strict=True)))
@@ -40,7 +41,7 @@ def parquet(file: File) -> Source:
 
 def in_memory(names: list[str] | None, cells: pl.DataFrame, first_row: int = 1) -> Source:
     def loaders() -> Iterator[Loader]:
-        count = _block_rows(cells.width)
+        count = 1 + source.block_bytes(cells.width) // (4 * cells.width)
         for start in range(0, cells.height, count):
             yield partial(_block, cells.slice(start, count), first_row + start)
 
@@ -71,17 +72,15 @@ def digest(names: list[str] | None, cells: pl.DataFrame) -> bytes:
     for column in map(_simple, cells):
         if column.dtype.is_float():
             total.update(np.ascontiguousarray(column.fill_nan(None).to_numpy()).data)
-        elif not column.dtype.is_nested() and column.dtype != pl.Binary:
+        elif not values.is_opaque(column):
             total.update(column.to_frame().write_csv().encode())
     return total.digest()
 
 
-def _block_rows(width: int) -> int:
-    return max(1, source.BLOCK_BYTES // (4 * min(width, 128) or 1))
-
-
-def _block(cells: pl.DataFrame, first_row: int) -> Block:
-    return Block(pl.DataFrame([_simple(column) for column in cells]), lambda row: f"row {first_row + row}")
+def _block(cells: pl.DataFrame, first_row: int, _numbers: object) -> Block:
+    if not all(dtype.is_numeric() for dtype in cells.dtypes):
+        cells = pl.DataFrame([_simple(column) for column in cells])
+    return Block(cells, lambda row: f"row {first_row + row}")
 
 
 def _simple(column: pl.Series) -> pl.Series:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -14,12 +15,16 @@ from feltalgo.tables import dates
 Kind = Literal["number", "boolean", "date", "text", "empty"]
 
 # Gaps in any column: the spellings that pandas.read_csv knows.
-GAPS = [
+GAPS = {
     *("", "NA", "N/A", "n/a", "<NA>", "#NA", "#N/A", "#N/A N/A", "NULL", "null", "None"),
     *("NaN", "nan", "-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"),
-]
+}
 # Gaps, in any letter case, except in text, where "-" or "none" may be a category.
-MARKS = sorted({*map(str.lower, GAPS), "?", ".", "-", "--", "\u2013", "\u2014", "n.a.", "nat", r"\n"})
+MARKS = {
+    *map(str.lower, GAPS),
+    *("?", ".", "-", "--", "\u2013", "\u2014", "n.a.", "nat", r"\n"),
+    *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),  # In xlsx, these cells are empty too.
+}
 
 _SPACES = " \u00a0\u202f"
 _CURRENCY = "[$€£¥₹]"
@@ -52,10 +57,14 @@ class Reading:
 
 
 def kind_of_cell(cell: str) -> Kind:
-    if cell.lower() in MARKS:
+    lower = cell.lower()
+    if lower in MARKS:
         return "empty"
-    if cell.replace(".", "", 1).removeprefix("-").isdecimal():  # Spares most tables the patterns.
+    # The next two tests spare most tables the time that the patterns take to compile.
+    if lower.removeprefix("-").replace(".", "", 1).isdecimal():
         return "number"
+    if lower[0].isalpha() and not lower.startswith(("true", "false", *dates.MONTHS)):
+        return "text"
     return next((kind for kind, pattern in _PATTERNS.items() if re.match(pattern, cell)), "text")
 
 
@@ -63,6 +72,8 @@ def kind_of_column(sample: pl.Series) -> Kind:
     """The kind of at least half of `sample`, which has no gaps."""
     if sample.is_empty():
         return "empty"
+    if is_opaque(sample):
+        return "text"
     if sample.dtype != pl.String:
         return "boolean" if sample.dtype == pl.Boolean else "date" if is_dated(sample) else "number"
     if not sample.cast(pl.Float64, strict=False).has_nulls():
@@ -79,6 +90,10 @@ def is_dated(cells: pl.Series) -> bool:
     return isinstance(cells.dtype, pl.Date | pl.Datetime)
 
 
+def is_opaque(cells: pl.Series) -> bool:
+    return cells.dtype.is_nested() or cells.dtype == pl.Binary
+
+
 def decimal_marks(sample: pl.Series) -> str:
     """The decimal marks that the cells prove: 1,5 and 1.234,5 prove the comma, and 1,234 proves nothing."""
     point, comma = (sample.str.contains(_WRITTEN[mark]) for mark in ".,")
@@ -91,21 +106,31 @@ def currency(sample: pl.Series) -> str:
 
 def is_gap(cells: pl.Series) -> pl.Series:
     if cells.dtype == pl.String:
-        return cells.str.strip_chars().str.to_lowercase().is_in(MARKS).fill_null(True)
+        is_mark = pl.first().str.strip_chars().str.to_lowercase().is_in([*MARKS])
+        return cells.to_frame().select(is_mark.fill_null(True)).to_series()
     return cells.is_nan().fill_null(True) if cells.dtype.is_float() else cells.is_null()
 
 
 def as_text(cells: pl.Series) -> pl.Series:
+    text = cells.cast(pl.String)
     if cells.dtype.is_float():  # A gap turns a frame's whole numbers into floats.
-        cells = cells.cast(pl.String).str.strip_suffix(".0")
+        text = text.str.strip_suffix(".0")
     elif is_dated(cells):
-        cells = cells.cast(pl.String).str.replace(r"( 00:00:00)?[.]0+$", "")
-    text = cells.cast(pl.String).str.strip_chars().str.normalize("NFC")
-    return text.set(text.is_in(GAPS).fill_null(False), None)
+        text = text.str.replace(r"( 00:00:00)?[.]0+$", "")
+    # Most text is a few categories, so each is tidied once.
+    changes = {cell: tidy for cell in text.drop_nulls().unique().to_list() if (tidy := _tidy(cell)) != cell}
+    return text.replace([*changes], pl.Series([*changes.values()], dtype=pl.String)) if changes else text
+
+
+def _tidy(cell: str) -> str | None:
+    cell = unicodedata.normalize("NFC", cell).replace("\u00a0", " ").strip()
+    return None if cell in GAPS else cell
 
 
 def as_floats(cells: pl.Series, reading: Reading) -> tuple[pl.Series, int | None]:
     """The cells as Float64, and the first row, if any, that is neither a gap nor of the column's kind."""
+    if reading.kind != "date" and cells.dtype == pl.Float64 and math.isfinite(cells.sum()):
+        return cells, None
     if reading.kind == "date" and is_dated(cells):
         return dates.days(cells), None
     if is_dated(cells) or reading.kind == "date":

@@ -1,5 +1,6 @@
 """One sheet of an xlsx workbook, as the text that a CSV file of it would hold. It is read whole."""
 
+import math
 import re
 import zipfile
 from dataclasses import replace
@@ -70,9 +71,11 @@ def _sheet(book: Any, wanted: str | None) -> str:
             raise TableError(f"The workbook has no sheet {quoted(wanted)}. Check the name given to --sheet.")
     elif len(names) > 1:
         sheets = (book.load_sheet(name, header_row=None, dtypes="string") for name in names)
-        names = [sheet.name for sheet in sheets if sheet.visible == "visible" and sheet.height] or names[:1]
-        if len(names) > 1:
-            raise TableError(f"The workbook has {len(names)} sheets. To choose one, " + owner("--sheet NAME"))
+        shapes = {sheet.name: (sheet.height, sheet.width) for sheet in sheets if sheet.visible == "visible"}
+        # Beside the largest sheet, one that is a single row or column is notes.
+        names = sorted(shapes, key=lambda name: math.prod(shapes[name]), reverse=True)
+        if any(min(shapes[name]) > 1 for name in names[1:]):
+            raise TableError("The workbook has several tables. To choose one, " + owner("--sheet NAME"))
     return names[0]
 
 
