@@ -19,6 +19,7 @@ PATTERN = (
     "(?:(?:T|,? +)(?P<hour>[0-9]{1,2}):(?P<M>[0-9]{2})(?::(?P<seconds>[0-9]{2}(?:[.][0-9]+)?))?"
     "(?: ?(?P<p>[AP]M))?(?: ?(?:UTC|GMT|(?P<zone>Z|[-+][0-9]{2}(?::?[0-9]{2})?)))?)?$"
 )
+_DAY_AND_MONTH = rf"^\s*({_DAY})[-/.]({_DAY})[-/.]"
 _YEAR_1000 = -354_285
 
 
@@ -28,11 +29,11 @@ def days(moments: pl.Series) -> pl.Series:
     return pl.Series(moments.name, microseconds / 86_400e6, nan_to_null=True)
 
 
-def parse_like_first(cells: pl.Series, day_first: bool) -> pl.Series:
+def parse_like_first(cells: pl.Series, day_first: bool | None) -> pl.Series:
     """The cells that are written like the first one, as days. The others are null."""
     match = re.match(PATTERN, cells[0])
-    if not match:
-        return pl.Series(dtype=pl.Float64).extend_constant(None, len(cells))
+    if not match or (match["first"] and day_first is None):
+        return cells.clear(len(cells)).cast(pl.Float64)
     codes = {
         "first": "%d" if day_first else "%m",
         "second": "%m" if day_first else "%d",
@@ -48,9 +49,13 @@ def parse_like_first(cells: pl.Series, day_first: bool) -> pl.Series:
     return parsed.set((parsed < _YEAR_1000).fill_null(False), None)  # %Y also takes "24", as the year 24.
 
 
+def needs_order(cells: pl.Series) -> bool:
+    return cells.str.contains(_DAY_AND_MONTH).any()
+
+
 def orders(cells: pl.Series) -> set[bool | None]:
     """What the cells show: True for day first, False for month first, None if one can be read both ways."""
-    parts = cells.str.extract_groups(rf"^\s*({_DAY})[-/.]({_DAY})[-/.]").struct.unnest().cast(pl.Int8)
+    parts = cells.str.extract_groups(_DAY_AND_MONTH).struct.unnest().cast(pl.Int8)
     first, second = parts.get_columns()
     shown = {True: first > 12, False: second > 12, None: first != second}
     return {order for order, found in shown.items() if found.any()}

@@ -17,16 +17,20 @@ from feltalgo.tables.source import Block, File, Loader, Source
 
 MAX_ROW_BYTES = 4 << 20
 SEPARATORS = "\t;|,"  # Of two that fit equally well the earlier wins, as commas also stand in numbers.
+_HEAD_CELLS = 3 * source.MAX_COLUMNS
 _NEWLINE, _QUOTE = b'\n"'
 _INSIDE_QUOTES = '(?:[^"]++|"")*+'
 
 
 def read(file: File, options: ReadOptions) -> Source:
     head, skipped, is_whole = _head(file, options)
-    separator = options.separator or _separator(head[skipped:], is_whole, options)
-    rows, starts = _split(head[skipped:], separator, header.HEAD_ROWS, is_whole)
-    if not rows and not is_whole:
-        raise _too_long(head.count("\n", 0, skipped) + 1)
+    separator = options.separator or _separator(head[skipped:], options)
+    rows, starts = _split(head[skipped:], separator, header.HEAD_ROWS)
+    if not any(map(any, rows)):
+        line = head.count("\n", 0, skipped) + 1
+        if not is_whole:
+            raise _too_long(line)
+        _requoted(head[skipped:].encode(), separator, line, is_last=True)
     source.positions(max(map(len, rows), default=0))
     names, first, width = header.find(rows, options)
     if names:  # An open quote in the header would take data for a name.
@@ -39,7 +43,7 @@ def read(file: File, options: ReadOptions) -> Source:
         for text, line in _blocks(_decoded(file, options.encoding, size, start), separator, head[:start]):
             yield partial(_parse, text, line, separator, width)
 
-    return Source(names, width, loaders, separator, is_text=True)
+    return Source(names, width, loaders, separator, header.unfilled(rows[first:], width))
 
 
 def _decoded(file: File, encoding: str, size: int, skip: int = 0) -> Iterator[str]:
@@ -62,10 +66,11 @@ def _decoded(file: File, encoding: str, size: int, skip: int = 0) -> Iterator[st
 
 def _head(file: File, options: ReadOptions) -> tuple[str, int, bool]:
     """The start of the text, how much of it comes before the table, and whether it is all the text."""
-    head, lines, seen, is_whole = "", options.skip_lines or 0, 0, False
+    head, lines, seen, quotes, is_whole = "", options.skip_lines or 0, 0, 0, False
     for text in _decoded(file, options.encoding, 1 << 16):
-        head, seen = head + text, seen + text.count("\n")
-        if len(head) > 2 * MAX_ROW_BYTES or seen > lines + header.HEAD_ROWS:
+        head, seen, quotes = head + text, seen + text.count("\n"), quotes + text.count('"')
+        if len(head) > 2 * MAX_ROW_BYTES or (seen > lines + header.HEAD_ROWS and quotes % 2 == 0):
+            head = head[: head.rfind("\n") + 1]
             break
     else:
         head, is_whole = head + "\n", True
@@ -73,13 +78,17 @@ def _head(file: File, options: ReadOptions) -> tuple[str, int, bool]:
     return head, before.end() if before else 0, is_whole
 
 
-def _split(text: str, separator: str, count: int, is_whole: bool) -> tuple[list[header.Row], list[int]]:
+def _split(text: str, separator: str, count: int) -> tuple[list[header.Row], list[int]]:
     """The first `count` rows, and where each starts and the last ends."""
     stop = re.escape(separator) + "\n"
     rows: list[header.Row] = []
     row, starts = [], [0]
-    field = re.compile(f'(?:{_padding(separator)}"({_INSIDE_QUOTES})" *?|([^{stop}]*+))([{stop}])')
-    for match in islice(field.finditer(text, 0, text.rfind("\n") + 1), 3 * source.MAX_COLUMNS * 2):
+    field = re.compile(
+        f'(?:{_padding(separator)}"({_INSIDE_QUOTES})(?:" *?|\\Z)|([^{stop}]*+))([{stop}]|\\Z)'
+    )
+    for match in islice(field.finditer(text), _HEAD_CELLS):
+        if not match[3]:  # The text ends, perhaps inside quotes.
+            break
         row.append((match[2] if match[1] is None else match[1].replace('""', '"')).strip())
         if match[3] == "\n":
             rows.append(row)
@@ -95,11 +104,11 @@ def _padding(separator: str) -> str:
     return "" if separator == " " else " *+"
 
 
-def _separator(text: str, is_whole: bool, options: ReadOptions) -> str:
+def _separator(text: str, options: ReadOptions) -> str:
     """The separator that splits the most rows alike, and then the one that leaves the fewest words."""
 
     def fit(separator: str) -> tuple[int, float]:
-        rows = [row for row in _split(text, separator, 40, is_whole)[0] if any(row)]
+        rows = [row for row in _split(text, separator, 40)[0] if any(row)]
         if not rows or (width := header.usual_width(reversed(rows))) == 1:
             return 0, 0
         kinds = [values.kind_of_cell(cell) for cell in rows[-1]]
@@ -217,7 +226,7 @@ def _parse(text: bytes, line: int, separator: str, width: int, numbers: Mapping[
     ends = np.flatnonzero(_find(text, "\n"))
     counts = np.diff(np.flatnonzero(separators).searchsorted(ends), prepend=0) + 1
     starts = np.concatenate([[0], ends[:-1] + 1])
-    for row in np.flatnonzero((counts != width) & (ends > starts)):
+    for row in np.flatnonzero((counts != width) & (ends > starts)).tolist():
         if text[starts[row] : ends[row]].strip(b" \t" + separator.encode()):
             raise TableError(
                 f"The row on {place(row)} has {counts[row]} cells where the table has {width}. Fix it, and "

@@ -45,10 +45,16 @@ def find(rows: list[Row], options: ReadOptions) -> tuple[Row | None, int, int]:
     return names, top + 1, len(names)
 
 
+def unfilled(rows: list[Row], width: int) -> int:
+    """How many of the last columns are blank in all `rows`."""
+    return next((count for count in range(width) if _column(rows, width - 1 - count)), 0)
+
+
 def _is_title(rows: list[Row], index: int, after: int) -> bool:
     row, following, width = rows[index], rows[after], usual_width(rows[index + 1 :])
     count, most = _count(row), max(map(_count, rows[index:]))
-    if 2 * count <= most or len(row) < width - 1 or (len(row) < width and len(following) != width):
+    is_sparse = 2 * count <= most and not (count == width - 1 and not row[0])  # An index has no name.
+    if is_sparse or len(row) < width - 1 or (len(row) < width and len(following) != width):
         return True
     stands_apart = after > index + 1 or count < _count(following) or row[0].startswith("#")
     is_all_words = all(kind_of_cell(cell) == "text" for cell in following if cell)

@@ -41,7 +41,7 @@ class Source:
     width: int
     loaders: Callable[[], Iterator[Loader]]
     separator: str = ","
-    is_text: bool = False
+    unfilled: int = 0  # Columns at the end that may be only trailing separators.
 
 
 def positions(width: int) -> list[str]:

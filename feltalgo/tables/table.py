@@ -103,7 +103,7 @@ class Table:
         yield from loaders
 
     def _sample(self, column: str, size: int = SAMPLE) -> pl.Series:
-        """The column's first values, without gaps. One scan serves all columns, and goes no further than needed."""
+        """The column's first values, without gaps. One scan, no longer than needed, serves all columns."""
         while len(self._samples.get(column, ())) < size:
             try:
                 block = next(self._unsampled, None)
@@ -122,8 +122,9 @@ class Table:
         """Each column's name by its position, without a saved index or columns with no name and no value."""
         columns = positions(self._source.width)
         if self._source.header is None:
-            while self._source.is_text and columns and not len(self._sample(columns[-1], 1)):
-                columns.pop()
+            for _ in range(self._source.unfilled):
+                if not len(self._sample(columns[-1], 1)):
+                    columns.pop()
             return {column: f"x{column}" for column in columns}
         names = {}
         for column, name in zip(columns, map(str.strip, self._source.header), strict=True):
@@ -170,25 +171,24 @@ class Table:
 
     @cached_property
     def _table_marks(self) -> str:
-        samples = [self._sample(column, 1).head(100) for column in self._names]
+        samples = [self._sample(column, 100).head(100) for column in self._names]
         proved = values.decimal_marks(pl.concat([s.alias("") for s in samples if s.dtype == pl.String]))
         return "" if proved == "," == self._source.separator else proved
 
-    def _is_day_first(self, column: str) -> bool:
-        if self._options.day_first is not None:
+    def _is_day_first(self, column: str) -> bool | None:
+        if self._options.day_first is not None or not dates.needs_order(self._sample(column)):
             return self._options.day_first
-        shown = dates.orders(self._sample(column))
-        if shown or not self._sample(column).str.contains(r"^\d{4}").all():
-            for load in self._loaders():
-                if shown - {None}:
-                    break
-                shown |= dates.orders(load({}).cells[column])
+        shown: set[bool | None] = set()
+        for load in self._loaders():
+            shown |= dates.orders(load({}).cells[column])
+            if shown - {None}:
+                break
         if shown == {None}:
             raise TableError(
                 f"The dates in column {quoted(self._names[column])} could have the day or the month first. "
                 "To settle it, " + owner("--day-first or --month-first")
             )
-        return False not in shown
+        return True in shown or not shown
 
     def _convert(self, load: Loader, plan: dict[str, tuple[str, Reading]]) -> pl.DataFrame:
         block = load({c: reading.marks for c, (_, reading) in plan.items() if reading.kind == "number"})
@@ -214,7 +214,7 @@ class Table:
             return frame
         empty = pl.Series(np.arange(cells.height))
         for column in self._names:
-            empty = empty.filter(values.is_gap(cells[column].gather(empty)))
+            empty = empty.filter(values.is_gap(cells[column].gather(empty), in_text=True))
             if empty.is_empty():
                 return frame
         return frame[np.delete(np.arange(cells.height), empty.to_numpy())]

@@ -104,15 +104,17 @@ def _from_pandas(column: Any) -> pl.Series:
     if column.dtype.kind in "iufb" and hasattr(column.dtype, "numpy_dtype"):
         cells = pl.Series(column.to_numpy(column.dtype.numpy_dtype, na_value=column.dtype.numpy_dtype.type()))
         return cells.scatter(np.flatnonzero(gaps), None)
-    return _from_numpy(np.where(gaps, None, column.astype(object).to_numpy()))  # type: ignore[call-overload]
+    return _from_numpy(np.where(gaps, np.array(None), column.astype(object).to_numpy()))
 
 
 def _from_numpy(column: np.ndarray) -> pl.Series:
     kind = column.dtype.kind
     if kind in "mM":
         return pl.Series(column.astype(f"{kind}8[us]"))
-    if kind in "iufb":
-        return pl.Series(column.astype(np.float64 if kind == "f" else column.dtype.newbyteorder("=")))
+    if kind == "f":
+        return pl.Series(column.astype(np.float64, copy=False), nan_to_null=True)
+    if kind in "iub":
+        return pl.Series(column.astype(column.dtype.newbyteorder("="), copy=False))
     # Mixed cells are read as the text that a CSV file would hold.
     cells = column.tolist()
     if all(cell is None or isinstance(cell, float) for cell in cells):

@@ -53,7 +53,7 @@ class Reading:
     kind: Kind
     marks: str = "."  # The decimal marks that it may have. With two, a cell must not depend on the choice.
     currency: str = ""
-    day_first: bool = True
+    day_first: bool | None = None
 
 
 def kind_of_cell(cell: str) -> Kind:
@@ -104,10 +104,11 @@ def currency(sample: pl.Series) -> str:
     return str(sample.str.extract(f"({_CURRENCY})").drop_nulls().first() or "")
 
 
-def is_gap(cells: pl.Series) -> pl.Series:
+def is_gap(cells: pl.Series, *, in_text: bool = False) -> pl.Series:
     if cells.dtype == pl.String:
-        is_mark = pl.first().str.strip_chars().str.to_lowercase().is_in([*MARKS])
-        return cells.to_frame().select(is_mark.fill_null(True)).to_series()
+        cell = pl.first().str.strip_chars()
+        is_listed = cell.is_in([*GAPS]) if in_text else cell.str.to_lowercase().is_in([*MARKS])
+        return cells.to_frame().select(is_listed.fill_null(True)).to_series()
     return cells.is_nan().fill_null(True) if cells.dtype.is_float() else cells.is_null()
 
 
@@ -139,6 +140,8 @@ def as_floats(cells: pl.Series, reading: Reading) -> tuple[pl.Series, int | None
     if reading.kind == "date":  # Each step takes the dates of one layout.
         values = cells.clear(len(cells)).cast(pl.Float64)
         steps = [lambda rest: dates.parse_like_first(rest, reading.day_first)] * 32
+    elif reading.kind == "boolean" and cells.dtype == pl.String:
+        values, steps = _booleans(cells), [_booleans]
     else:
         values = _plain_numbers(cells, reading.marks)
         if not math.isfinite(values.sum()):
@@ -173,7 +176,8 @@ def _plain_numbers(cells: pl.Series, marks: str) -> pl.Series:
 
 
 def _booleans(cells: pl.Series) -> pl.Series:
-    return cells.str.to_lowercase().replace_strict({"true": 1.0, "false": 0.0}, default=None)
+    meanings = {"true": 1.0, "false": 0.0, "1": 1.0, "0": 0.0}
+    return cells.str.to_lowercase().replace_strict(meanings, default=None, return_dtype=pl.Float64)
 
 
 def _written_numbers(reading: Reading, cells: pl.Series) -> pl.Series:
@@ -187,8 +191,8 @@ def _written_numbers(reading: Reading, cells: pl.Series) -> pl.Series:
         for mark in reading.marks
     ]
     digits = pl.when((choices[0] == choices[-1]).fill_null(True)).then(pl.coalesce(choices))
-    digits = pl.when(cell.str.ends_with("%")).then(digits + "e-2").otherwise(digits)
-    return cells.to_frame().select(digits.cast(pl.Float64, strict=False)).to_series()
+    scaled = pl.when(cell.str.ends_with("%")).then(digits + "e-2").otherwise(digits)
+    return cells.to_frame().select(scaled.cast(pl.Float64, strict=False)).to_series()
 
 
 def first_values(cells: pl.Series, count: int) -> pl.Series:

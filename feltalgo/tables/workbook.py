@@ -3,7 +3,6 @@
 import math
 import re
 import zipfile
-from dataclasses import replace
 from typing import IO, Any
 
 import polars as pl
@@ -42,7 +41,7 @@ def read(file: File, options: ReadOptions) -> Source:
     ).slice(skip)
     head = cells.head(header.HEAD_ROWS).rows()
     names, first, _ = header.find([[(cell or "").strip() for cell in row] for row in head], options)
-    return replace(typed.in_memory(names, cells.slice(first), skip + first + 1), is_text=True)
+    return typed.in_memory(names, cells.slice(first), skip + first + 1)
 
 
 def _check_size(content: IO[bytes]) -> None:

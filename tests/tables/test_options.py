@@ -1,0 +1,66 @@
+import argparse
+import json
+import os
+
+import pytest
+
+from feltalgo import cores
+from feltalgo.cli import reading
+from feltalgo.errors import TableError
+from feltalgo.tables import ReadOptions, column_key
+
+
+def parse(line):
+    parser = argparse.ArgumentParser()
+    reading.configure(parser)
+    parser.add_argument("sites", nargs="*")
+    return reading.options(parser.parse_args(line.split()))
+
+
+def test_flags_survive_json():
+    options = parse("--no-header --separator tab --month-first --skip-lines 0 --text a --text b site.csv")
+    document = {"header": False, "separator": "\t", "day_first": False, "skip_lines": 0, "text": ["a", "b"]}
+    assert options.to_json() == document
+    assert ReadOptions.from_json(json.loads(json.dumps(document))) == options
+    assert parse("").to_json() == {}
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        *([], {"rows": 1}, {"header": 1}, {"separator": ";;"}, {"separator": '"'}, {"decimal": ""}),
+        *({"encoding": "hex"}, {"encoding": None}, {"text": "a"}, {"text": [1]}, {"skip_lines": -1}),
+    ],
+)
+def test_bad_options_are_refused(document):
+    with pytest.raises(TableError):
+        ReadOptions.from_json(document)
+
+
+def test_names_match_whatever_their_case_spaces_or_form():
+    assert column_key("\ufeff Cafe\u0301\u00a0 GRÖSSE ") == column_key("café größe")
+    assert column_key("a b") != column_key("ab")
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({}, 64),
+        ({"cpu.max": "max 100000"}, 64),
+        ({"cpu.max": "150000 100000"}, 2),
+        ({"a/cpu.max": "50000 100000", "a/b/cpu.max": "300000 100000"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "300000", "cpu/cpu.cfs_period_us": "100000"}, 3),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
+    ],
+)
+def test_cores_are_the_quota_and_not_the_host(tmp_path, monkeypatch, files, expected):
+    for name, content in (files | {"membership": "0::/a/b"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(content + "\n")
+    monkeypatch.setattr(cores, "CGROUPS", tmp_path)
+    monkeypatch.setattr(cores, "MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.setattr(os, "environ", {})
+    assert cores.available() == expected
+    cores.limit_threads()
+    assert os.environ["POLARS_MAX_THREADS"] == str(min(expected, cores.MAX_THREADS))
