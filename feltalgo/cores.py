@@ -7,7 +7,7 @@ from pathlib import Path
 
 CGROUPS = Path("/sys/fs/cgroup")
 MEMBERSHIP = Path("/proc/self/cgroup")
-MAX_THREADS = 4  # Each thread keeps memory of its own, and one reader cannot feed more.
+MAX_THREADS = 3  # Each thread keeps memory of its own, and one reader cannot feed more.
 
 
 def available() -> int:
@@ -17,12 +17,15 @@ def available() -> int:
 
 
 def limit_threads() -> None:
-    """Size the thread pools of polars and BLAS. Call it before either is imported."""
-    threads = str(min(available(), MAX_THREADS))
-    for name in ("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
-        os.environ.setdefault(name, threads)
+    """Size the thread pools and allocators of polars and numpy. Call it before either is imported."""
+    os.environ.setdefault("POLARS_MAX_THREADS", str(min(available(), MAX_THREADS)))
+    # Between blocks, BLAS's idle threads spin on the cores that parse the next one.
+    for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ.setdefault(name, "1")
     # polars' allocator otherwise keeps what each thread frees, apart, for more than a second.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,dirty_decay_ms:50,muzzy_decay_ms:0")
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,dirty_decay_ms:100,muzzy_decay_ms:0")
+    # Having freed this much once, glibc reuses the memory of blocks and does not map it anew for each.
+    bytes(8 << 20)
 
 
 def _quotas() -> list[int]:

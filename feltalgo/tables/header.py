@@ -77,7 +77,7 @@ def _is_header(row: Row, body: list[Row]) -> bool | None:
     is_count = is_series and all(b == a + 1 for a, b in pairwise(series))
     is_years = is_series and all(1900 <= a < b <= 2100 for a, b in pairwise(series))
     if not {"text", "date"} & {*kinds}:
-        return None if is_count else False
+        return None if is_count or (is_years and len(series) > 4) else False
     names, data = _votes(row, body)
     if names:
         return True if names > 2 * data or is_years or (is_count and len(series) > 2) else None

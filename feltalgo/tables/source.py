@@ -18,7 +18,7 @@ from feltalgo.files import PathLike
 MAX_COLUMNS = 20_000
 MAX_UNPACKED_BYTES = 64 << 30
 MAX_PACKING_RATIO = 500  # Real tables reach 3 to 100; gzip can reach 1,000.
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 2 << 20
 _GZIP = 16 + zlib.MAX_WBITS
 
 
@@ -52,7 +52,7 @@ def positions(width: int) -> list[str]:
 
 def block_bytes(width: int) -> int:
     """A block costs some time for each column, so a wide table gets larger ones."""
-    return BLOCK_BYTES * min(1 + width // 128, 4)
+    return BLOCK_BYTES * (2 if width > 256 else 1)
 
 
 @contextmanager

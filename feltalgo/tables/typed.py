@@ -41,7 +41,7 @@ def parquet(file: File) -> Source:
 
 def in_memory(names: list[str] | None, cells: pl.DataFrame, first_row: int = 1) -> Source:
     def loaders() -> Iterator[Loader]:
-        count = 1 + source.block_bytes(cells.width) // (4 * cells.width)
+        count = 1 + source.block_bytes(cells.width) // (8 * cells.width)
         for start in range(0, cells.height, count):
             yield partial(_block, cells.slice(start, count), first_row + start)
 

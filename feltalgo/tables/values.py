@@ -124,7 +124,7 @@ def as_text(cells: pl.Series) -> pl.Series:
 
 
 def _tidy(cell: str) -> str | None:
-    cell = unicodedata.normalize("NFC", cell).replace("\u00a0", " ").strip()
+    cell = unicodedata.normalize("NFC", cell).replace("\u00a0", " ").replace("\r\n", "\n").strip()
     return None if cell in GAPS else cell
 
 

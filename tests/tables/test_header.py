@@ -54,6 +54,7 @@ def test_names(saved, content, names):
     [
         "2019,2020,2021\n1.5,2.5,3.5\n",
         "SECRET,1990,2000\nFrance,1.5,2.5\n",
+        "1970,1971,1973,1974,1980\n1,2,3,4,5\n",
         "SECRET,3.5,1.4\n4.9,3.0,1.4\n",
         "SECRET,Paris\nBob,Rome\nEve,Oslo\n",
         "5.1 3.5 SECRET\n4.9 3.0 setosa\n",
