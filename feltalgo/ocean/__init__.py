@@ -1,0 +1,36 @@
+"""Ocean Protocol: publishing, and sites and an aggregator that are compute jobs.
+
+ocean-lib does the work on the chain (chain.py), and our own client speaks to the node (node.py).
+Only `OceanSettings` can be used without the `ocean` extra.
+"""
+
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from feltalgo.errors import FeltError
+from feltalgo.ocean.settings import OceanSettings
+
+if TYPE_CHECKING:
+    from feltalgo.ocean.parties import OceanAggregator, OceanSites
+
+__all__ = ["OceanAggregator", "OceanSettings", "OceanSites", "require_extra"]
+
+
+def require_extra() -> None:
+    if find_spec("ocean_lib") and find_spec("httpx"):
+        return
+    if sys.version_info >= (3, 12):
+        raise FeltError(
+            "Ocean needs Python 3.11, because ocean-lib installs on no later version. "
+            "Install 'feltalgo[ocean]' in a Python 3.11 environment."
+        )
+    raise FeltError("Ocean needs more packages. Install them: pip install 'feltalgo[ocean]'")
+
+
+def __getattr__(name: str) -> Any:
+    if name not in ("OceanAggregator", "OceanSites"):
+        raise AttributeError(name)
+    require_extra()
+    return getattr(import_module("feltalgo.ocean.parties"), name)
