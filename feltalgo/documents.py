@@ -112,6 +112,16 @@ class Document:
     def inner(self, values: Any) -> "Document":
         return Document(values, self.what, self._error, self._remedy)
 
+    def check_format(self, known: str) -> None:
+        found = self.values.get("format")
+        if isinstance(found, str) and (
+            match := re.fullmatch(known.rstrip("0123456789") + r"(\d{1,6})", found)
+        ):
+            if found != known:
+                raise self._error(f"{self.what} has the unknown format version {match[1]}. Upgrade feltalgo.")
+        else:
+            raise self.fault(f"is not in the format {known}")
+
     def allow_only(self, keys: Iterable[str]) -> None:
         known = list(keys)
         for key in self.values:

@@ -8,15 +8,16 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 import numpy as np
+from numpy.typing import NDArray
 
 from feltalgo.documents import HEX32, OBJECT, TEXT, Document, dumps, list_of
 from feltalgo.errors import ProtocolError
 from feltalgo.protocol import framing
 from feltalgo.protocol.keys import PrivateKey
 from feltalgo.protocol.mask import Seed
-from feltalgo.protocol.ring import MAX_SITES, ONE, Exact, Floats, Vector
+from feltalgo.protocol.ring import MAX_SITES, ONE, Exact, Floats
 from feltalgo.protocol.seal import MAX_BODY_BYTES
-from feltalgo.protocol.update import Part, PartHeader
+from feltalgo.protocol.update import Part, read_parts
 
 _REMEDY = "Fetch it again."
 
@@ -26,7 +27,7 @@ def write(file: BinaryIO, parts: Sequence[Part], envelopes: Sequence[str]) -> No
     parts = sorted(parts, key=lambda part: part.label)
     header = dumps({"parts": [part.header() for part in parts], "envelopes": sorted(envelopes)})
     checksum = hashlib.sha256()
-    for piece in [framing.start("global", header), *(part.vector.words.data for part in parts)]:
+    for piece in [memoryview(framing.start("global", header)), *(part.vector.words.data for part in parts)]:
         checksum.update(piece)
         file.write(piece)
     file.write(checksum.digest())
@@ -34,6 +35,7 @@ def write(file: BinaryIO, parts: Sequence[Part], envelopes: Sequence[str]) -> No
 
 @dataclass(frozen=True)
 class Summed:
+    legend: Document
     wide: Exact
     narrow: Floats
     names: list[str]
@@ -42,7 +44,7 @@ class Summed:
 
 @dataclass(frozen=True)
 class Unmasked:
-    parts: dict[str, Summed]
+    parts: list[Summed]
     contexts: list[Document]
     """One for each site, in an order that says nothing of the sites."""
 
@@ -74,17 +76,22 @@ def unmask(file: BinaryIO, key: PrivateKey, name: str) -> Unmasked:
     sealed_envelopes = header.get("envelopes", list_of(TEXT, least=1, most=MAX_SITES))
     envelopes = [Document.parse(opened(sealed), name, ProtocolError, _REMEDY) for sealed in sealed_envelopes]
     seeds = [Seed(bytes.fromhex(envelope.get("seed", HEX32))) for envelope in envelopes]
-    parts = {}
-    for part in PartHeader.read_all(header, len(body)):
-        vector = Vector(np.frombuffer(body, "<u8", part.n_words), part.n_wide)
-        body = body[8 * part.n_words :]
+
+    def read(n_words: int) -> NDArray[np.uint64]:
+        nonlocal body
+        words, body = np.frombuffer(body, "<u8", n_words), body[8 * n_words :]
+        return words
+
+    parts = []
+    for part in read_parts(header, len(body), read):
         for seed in seeds:
-            vector.add(seed.mask(part.label, part.n_words), negated=True)
-        wide = vector.wide()
+            part.vector.add(seed.mask(part.label, len(part.vector.words)), negated=True)
+        wide = part.vector.wide()
         if wide[0] != len(seeds) * ONE:
             raise ProtocolError(
                 f"The noise does not come off {name}: a seed is wrong or missing. Aggregate again."
             )
+        legend = Document.parse(opened(part.legend), name, ProtocolError, _REMEDY)
         names = (opened(sealed).rstrip(b"\xff").decode(errors="replace") for sealed in part.names)
-        parts[part.label] = Summed(wide[1:], vector.narrow(), sorted(filter(None, names)))
+        parts.append(Summed(legend, wide[1:], part.vector.narrow(), sorted(filter(None, names))))
     return Unmasked(parts, [envelope.inner(envelope.get("context", OBJECT)) for envelope in envelopes])

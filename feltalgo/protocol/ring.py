@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from feltalgo.errors import FeltError
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating[Any]]
 Exact = NDArray[Any]
 """Python integers in an array of objects: wide values times 2**FRACTION_BITS."""
 
@@ -27,12 +27,7 @@ NARROW_FRACTION_BITS = 16
 NARROW_LIMIT = 2.0 ** (64 - NARROW_FRACTION_BITS - 17)
 
 
-class DoesNotFit(FeltError):
-    def __init__(self) -> None:
-        super().__init__(
-            "A value does not fit the ring: it is too large or not finite. Rescale the columns (set "
-            '"scale" in the job for a model that is averaged).'
-        )
+_DOES_NOT_FIT = 'A value is too large to fit the ring, or not finite. Rescale the columns, or set "scale".'
 
 
 def exact(values: ArrayLike) -> Exact:
@@ -54,7 +49,7 @@ class Vector:
     @classmethod
     def encode(cls, wide: Exact, narrow: ArrayLike = ()) -> "Vector":
         if len(wide) and max(wide.max(), -wide.min()) >= int(WIDE_LIMIT) << FRACTION_BITS:
-            raise DoesNotFit
+            raise FeltError(_DOES_NOT_FIT)
         floats = _checked(narrow, NARROW_LIMIT)
         words = np.empty(LIMBS * len(wide) + len(floats), "<u8")
         # In slices, since a bytes object for each value at once would triple the memory.
@@ -70,6 +65,10 @@ class Vector:
     @property
     def n_narrow(self) -> int:
         return len(self.words) - LIMBS * self.n_wide
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n_wide, self.n_narrow
 
     def wide(self) -> Exact:
         raw = self.words[: LIMBS * self.n_wide].tobytes()
@@ -98,5 +97,5 @@ def _checked(values: ArrayLike, limit: float) -> Floats:
     # numpy would cast NaN or 1e30 to an integer without complaint.
     floats = np.asarray(values, np.float64).ravel()
     if len(floats) and not (floats.max() < limit and floats.min() > -limit):
-        raise DoesNotFit
+        raise FeltError(_DOES_NOT_FIT)
     return floats

@@ -1,5 +1,6 @@
 """Round state: what the analyst has learnt so far, sent to the sites under a key that is used once."""
 
+import hashlib
 import io
 import os
 from dataclasses import dataclass, field
@@ -47,3 +48,8 @@ class State:
             raise framing.damaged(_NAME)
         values = Document.parse(plain[4:end], _NAME, ProtocolError, remedy).values
         return cls(values, np.frombuffer(plain, "<f8", offset=end))
+
+
+def salt_of(job: dict[str, Any], state: State | None) -> str:
+    """Stands for one round of one job. A state has a random nonce, so the aggregator cannot work it out."""
+    return hashlib.sha256(dumps(job) + (state.dumps() if state else b"")).hexdigest()

@@ -5,12 +5,13 @@ from typing import BinaryIO
 from feltalgo.documents import TEXT, one_of
 from feltalgo.errors import ProtocolError
 from feltalgo.protocol import global_model
-from feltalgo.protocol.ring import MAX_SITES, Vector
+from feltalgo.protocol.ring import MAX_SITES
 from feltalgo.protocol.seal import Opened
-from feltalgo.protocol.update import Part, PartHeader, Terms
+from feltalgo.protocol.update import Part, Terms, read_parts
 
 _DIFFERENCES = {
     "job": "come from different jobs or rounds. Aggregate the updates of one job",
+    "header": "differ: one table has a header and the other has none. Give both a header, or neither",
     "target": 'have different target columns. Give "target_column" by name',
     "columns": 'have different columns. List the shared ones under "features" in the job',
     "classes": 'have different classes. List them all under "classes" in the job',
@@ -46,7 +47,7 @@ class Admission:
                 f"{first_name} and {name} have different rosters. Sum the sites of one federation."
             )
         if terms.roster:
-            if update.signer not in terms.roster:
+            if update.signer is None or update.signer not in terms.roster:
                 raise ProtocolError(f"{name} is not signed by a site on the roster. Leave it out.")
             if update.signer in self._signers:
                 raise ProtocolError(
@@ -84,14 +85,14 @@ class Total:
         update.header.get("scheme", one_of("sum"))
         self.admission.admit(update)
         kept = {}
-        for part in PartHeader.read_all(update.header, update.size):
-            words = update.read(part.n_words)
+        for part in read_parts(update.header, update.size, update.read):
             total = self._parts.pop(part.label, None)
             if not self._envelopes:
-                kept[part.label] = Part(part.label, Vector(words, part.n_wide), part.optional, part.names)
-            elif total and (total.vector.n_wide, len(total.vector.words)) == (part.n_wide, part.n_words):
-                total.vector.add(words)
-                total.names.extend(part.names)
+                kept[part.label] = part
+            elif total and total.vector.shape == part.vector.shape:
+                total.vector.add(part.vector.words)
+                total.legend = min(total.legend, part.legend)
+                total.names += part.names
                 kept[part.label] = total
             elif total or not part.optional:
                 raise _other_layout(update)

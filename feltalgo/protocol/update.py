@@ -2,13 +2,13 @@
 
 import base64
 import hashlib
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import numpy as np
 from nacl.signing import SigningKey
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from feltalgo.documents import BOOLEAN, HEX32, OBJECT, TEXT, Document, dumps, list_of, object_of, whole
 from feltalgo.protocol import seal
@@ -16,9 +16,8 @@ from feltalgo.protocol.keys import PublicKey
 from feltalgo.protocol.mask import Seed
 from feltalgo.protocol.ring import LIMBS, MAX_SITES, ONE, Exact, Vector
 
-NAME_BYTES = 256
+NAME_BYTES = 512
 _NAMES_AT_A_TIME = 8
-_COUNT = whole(0, seal.MAX_BODY_BYTES)
 
 
 def digest(*values: Any) -> str:
@@ -30,19 +29,41 @@ def table_tag(aggregation_key: PublicKey, table_hash: bytes) -> str:
     return digest("table", aggregation_key.hex, table_hash.hex())
 
 
-@dataclass(frozen=True)
+@dataclass
 class Part:
-    """One masked vector. The aggregator adds those of one label, and drops a label that a site lacks."""
+    """One masked vector. The aggregator adds those of one label, and drops an optional one that a site lacks."""
 
     label: str
     vector: Vector
-    optional: bool = False
-    names: list[str] = field(default_factory=list)
+    optional: bool
+    legend: str
+    """What the values mean, sealed to the analyst. Sites with the same label have the same legend."""
+    names: list[str]
     """Names cannot be added, so each is sealed to the analyst, and those of all sites are sorted."""
 
     def header(self) -> dict[str, Any]:
         sizes = {"wide": self.vector.n_wide, "narrow": self.vector.n_narrow}
-        return {"label": self.label, "optional": self.optional, "names": sorted(self.names), **sizes}
+        sealed = {"legend": self.legend, "names": sorted(self.names)}
+        return {"label": self.label, "optional": self.optional, **sizes, **sealed}
+
+
+def read_parts(header: Document, body_size: int, read: Callable[[int], NDArray[np.uint64]]) -> Iterator[Part]:
+    """The parts that a header lists, one at a time. `read` gives the body's next words."""
+    entries = [header.inner(entry) for entry in header.get("parts", list_of(OBJECT))]
+    sizes = [
+        LIMBS * entry.get("wide", whole(1, 1 << 30)) + entry.get("narrow", whole(0, 1 << 30))
+        for entry in entries
+    ]
+    if 8 * sum(sizes) != body_size or len({entry.get("label", HEX32) for entry in entries}) < len(entries):
+        raise header.fault("is truncated or altered")
+    for entry, size in zip(entries, sizes, strict=True):
+        yield Part(
+            entry.values["label"],
+            Vector(read(size), entry.values["wide"]),
+            entry.get("optional", BOOLEAN),
+            entry.get("legend", TEXT),
+            entry.get("names", list_of(TEXT)),
+        )
 
 
 @dataclass(frozen=True)
@@ -66,38 +87,40 @@ class Terms:
 
 
 class Update:
-    """An update being made. It draws its own seed, so no mask is ever used twice."""
+    """An update being made. It draws its own seed, so no mask is ever used twice.
 
-    def __init__(self, analyst: PublicKey) -> None:
+    `salt` goes into each label. Where the aggregator does not know it, a label tells it nothing.
+    """
+
+    def __init__(self, analyst: PublicKey, salt: str) -> None:
         self._analyst = analyst
+        self._salt = salt
         self._seed = Seed.generate()
-        self.parts: list[Part] = []
+        self.parts: dict[str, Part] = {}
 
     def add(
         self,
-        label: str,
+        legend: dict[str, Any],
         wide: Exact,
         narrow: ArrayLike = (),
         *,
         optional: bool = False,
         names: Iterable[str] = (),
     ) -> None:
-        if any(part.label == label for part in self.parts):
-            raise ValueError("a label's mask is used once")
+        label = digest("part", self._salt, legend)
+        plain = [name.encode() for name in names]
+        if label in self.parts or not all(0 < len(name) <= NAME_BYTES for name in plain):
+            raise ValueError("a legend is used once, and a name has 1 to NAME_BYTES bytes")
         # The leading 1 adds up to the number of sites only if every mask has come off.
         vector = Vector.encode(np.concatenate([np.array([ONE], object), wide]), narrow)
         vector.add(self._seed.mask(label, len(vector.words)))
-        plain = [name.encode() for name in names]
-        if any(not 0 < len(name) <= NAME_BYTES for name in plain):
-            raise ValueError("a name has 1 to NAME_BYTES bytes")
         plain += [b""] * (-len(plain) % _NAMES_AT_A_TIME)
         sealed = [self._for_analyst(name.ljust(NAME_BYTES, b"\xff")) for name in plain]
-        self.parts.append(Part(label, vector, optional, sealed))
+        self.parts[label] = Part(label, vector, optional, self._document_for_analyst(legend), sealed)
 
     def envelope(self, context: dict[str, Any]) -> str:
         """The seed, and what the analyst needs to read the sum. The aggregator passes it on unopened."""
-        text = dumps({"seed": self._seed.raw.hex(), "context": context})
-        return self._for_analyst(text + b" " * (-len(text) % 256))
+        return self._document_for_analyst({"seed": self._seed.raw.hex(), "context": context})
 
     def seal(
         self,
@@ -109,37 +132,20 @@ class Update:
         signer: SigningKey | None = None,
     ) -> None:
         """Only the aggregator's key opens the result, and what it then shows is uniform noise."""
+        parts = self.parts.values()
         header = {
             "scheme": "sum",
-            **vars(terms),
             "envelope": self.envelope(context),
-            "parts": [part.header() for part in self.parts],
+            "parts": [part.header() for part in parts],
         }
-        body = [part.vector.words for part in self.parts]
-        seal.write(file, header, body, sum(words.nbytes for words in body), to=to, signer=signer)
+        body = [part.vector.words for part in parts]
+        seal.write(
+            file, header | vars(terms), body, sum(words.nbytes for words in body), to=to, signer=signer
+        )
+
+    def _document_for_analyst(self, values: dict[str, Any]) -> str:
+        text = dumps(values)
+        return self._for_analyst(text + b" " * (-len(text) % 128))
 
     def _for_analyst(self, message: bytes) -> str:
         return base64.b64encode(self._analyst.seal(message)).decode()
-
-
-@dataclass(frozen=True)
-class PartHeader:
-    """A part as the header of an update or of a global model lists it."""
-
-    label: str
-    n_wide: int
-    n_words: int
-    optional: bool
-    names: list[str]
-
-    @classmethod
-    def read_all(cls, header: Document, body_size: int) -> list["PartHeader"]:
-        parts = []
-        for part in map(header.inner, header.get("parts", list_of(OBJECT))):
-            n_wide = part.get("wide", whole(1, seal.MAX_BODY_BYTES))
-            n_words = LIMBS * n_wide + part.get("narrow", _COUNT)
-            names = part.get("names", list_of(TEXT))
-            parts.append(cls(part.get("label", HEX32), n_wide, n_words, part.get("optional", BOOLEAN), names))
-        if 8 * sum(part.n_words for part in parts) != body_size or len({p.label for p in parts}) < len(parts):
-            raise header.fault("is truncated or altered")
-        return parts
