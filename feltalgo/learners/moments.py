@@ -1,0 +1,184 @@
+"""Count, mean and scatter of some columns: all that the exact learners need of a table.
+
+A site keeps them centred, which is stable in floats. They cross the ring as raw sums in integers,
+which add exactly, and the analyst centres them again before going back to floats.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feltalgo.protocol import ring
+from feltalgo.protocol.ring import Exact, Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    count: float
+    """The number of rows, or their total weight."""
+    origin: Floats
+    offset: Floats
+    """The mean is origin + offset. Kept apart, they hold the mean of 1.7e9 + N(0, 1) to full precision."""
+    scatter: Floats
+    """Sums of products about the mean: a matrix, or only its diagonal."""
+
+    @classmethod
+    def empty(cls, width: int, *, diagonal: bool = False) -> "Moments":
+        return cls(0.0, np.zeros(width), np.zeros(width), np.zeros(width if diagonal else (width, width)))
+
+    @classmethod
+    def of(cls, *blocks: NDArray[Any], weights: Floats | None = None, diagonal: bool = False) -> "Moments":
+        """The moments of some rows. `blocks` are their columns, side by side."""
+        tables = [block if block.ndim == 2 else block[:, None] for block in blocks]
+        n_rows, width = len(tables[0]), sum(table.shape[1] for table in tables)
+        count = n_rows if weights is None else float(weights.sum())
+        if not count:
+            return cls.empty(width, diagonal=diagonal)
+        # Measured from the first row, a constant column has a scatter of exactly 0.
+        origin = np.concatenate([table[0] for table in tables], dtype=np.float64)
+        centred, start = np.empty((n_rows, width), order="F"), 0
+        for table in tables:
+            columns = slice(start, start := start + table.shape[1])
+            np.subtract(table, origin[columns], out=centred[:, columns])
+        offset = (centred.sum(axis=0) if weights is None else weights @ centred) / count
+        centred -= offset
+        if weights is not None:
+            centred *= np.sqrt(weights)[:, None]
+        return cls(
+            count,
+            origin,
+            offset,
+            np.einsum("ij,ij->j", centred, centred) if diagonal else centred.T @ centred,
+        )
+
+    def __add__(self, other: "Moments") -> "Moments":
+        if not (self.count and other.count):
+            return self if self.count else other
+        count = self.count + other.count
+        apart = (other.origin - self.origin) + (other.offset - self.offset)
+        scaled = apart * np.sqrt(self.count * other.count / count)
+        scatter = scaled * scaled if self.diagonal else np.outer(scaled, scaled)
+        scatter += self.scatter
+        scatter += other.scatter
+        return Moments(count, self.origin, self.offset + apart * (other.count / count), scatter)
+
+    @property
+    def diagonal(self) -> bool:
+        return self.scatter.ndim == 1
+
+    @property
+    def mean(self) -> Floats:
+        return self.origin + self.offset
+
+    @property
+    def squares(self) -> Floats:
+        """Each column's sum of squares about its mean."""
+        return self.scatter if self.diagonal else self.scatter.diagonal()
+
+    def mean_from(self, centre: Floats) -> Floats:
+        return (self.origin - centre) + self.offset
+
+    def take(self, columns: NDArray[np.int64]) -> "Moments":
+        scatter = self.scatter[columns] if self.diagonal else self.scatter[np.ix_(columns, columns)]
+        return Moments(self.count, self.origin[columns], self.offset[columns], scatter)
+
+    def scaled(self, centre: Floats, spread: Floats) -> "Moments":
+        """The moments that (columns - centre) / spread would have."""
+        scatter = self.scatter / (spread**2 if self.diagonal else np.outer(spread, spread))
+        return Moments(self.count, (self.origin - centre) / spread, self.offset / spread, scatter)
+
+    def root(self) -> Floats:
+        """A square table whose products are the scatter, column by column to full precision."""
+        spread = np.sqrt(self.squares)
+        safe = np.where(spread > 0, spread, 1)
+        values, vectors = np.linalg.eigh(self.scatter / np.outer(safe, safe))
+        values[values < rounding_noise(values)] = 0
+        return np.sqrt(values)[:, None] * vectors.T * spread
+
+    def to_ring(self) -> Exact:
+        """The count, the sums, and the raw sums of products by rows of the upper triangle."""
+        count = ring.exact(self.count)[0]
+        sums = (ring.exact(self.origin) + ring.exact(self.offset)) * count >> ring.FRACTION_BITS
+        left, right = _pairs(len(sums), self.diagonal)
+        scatter = ring.exact(self.scatter if self.diagonal else self.scatter[left, right])
+        return np.concatenate(
+            [np.array([count], object), sums, scatter + _from_means(sums, count, left, right)]
+        )
+
+    @classmethod
+    def from_ring(cls, values: Exact, width: int, *, diagonal: bool = False) -> "Moments":
+        count, sums = values[0], values[1 : 1 + width]
+        if count <= 0:
+            return cls.empty(width, diagonal=diagonal)
+        left, right = _pairs(width, diagonal)
+        means = (sums << ring.FRACTION_BITS) // count
+        origin = ring.real(means)
+        products = ring.real(values[1 + width :] - _from_means(sums, count, left, right))
+        # All that is left of a constant column is the ring's own rounding.
+        varies = products[left == right] > 2.0**-170 * (1 + np.abs(origin))
+        scatter = products = products * (varies[left] & varies[right])
+        if not diagonal:
+            scatter = np.empty((width, width))
+            scatter[left, right] = scatter[right, left] = products
+        return cls(count / ring.ONE, origin, ring.real(means - ring.exact(origin)), scatter)
+
+    @staticmethod
+    def ring_size(width: int, diagonal: bool) -> int:
+        return 1 + width + (width if diagonal else width * (width + 1) // 2)
+
+
+class ColumnMoments:
+    """Each column's own count, mean and sum of squares, over the rows where it has no gap."""
+
+    def __init__(self, width: int) -> None:
+        self.n_rows = 0
+        self.counts, self.squares = np.zeros(width), np.zeros(width)
+        self._origin, self._offset = np.full(width, np.nan), np.zeros(width)
+
+    def add(self, block: Floats) -> None:
+        self.n_rows += len(block)
+        if (unset := np.isnan(self._origin)).any():
+            self._origin[unset] = np.fmin.reduce(block[:, unset])
+        centred = block - self._origin
+        gaps = np.isnan(centred)
+        counts = (
+            len(block) - np.count_nonzero(gaps, axis=0) if gaps.any() else np.full(block.shape[1], len(block))
+        )
+        np.putmask(centred, gaps, 0)
+        offset = centred.sum(axis=0) / np.maximum(counts, 1)
+        centred -= offset
+        np.putmask(centred, gaps, 0)
+        apart, share = offset - self._offset, counts / np.maximum(self.counts + counts, 1)
+        self.squares += np.einsum("ij,ij->j", centred, centred) + apart**2 * self.counts * share
+        self._offset += apart * share
+        self.counts += counts
+
+    @property
+    def mean(self) -> Floats:
+        return np.nan_to_num(self._origin) + self._offset
+
+    def __getitem__(self, column: int) -> Moments:
+        origin, offset, squares = (
+            values[column : column + 1] for values in (self._origin, self._offset, self.squares)
+        )
+        return Moments(self.counts[column], np.nan_to_num(origin), offset, squares)
+
+
+def rounding_noise(eigenvalues: Floats) -> float:
+    """Below this, an eigenvalue of a matrix with a unit diagonal is rounding error."""
+    return 1e-15 * max(len(eigenvalues), 30) ** 0.5 * 4 * float(eigenvalues.max(initial=0))
+
+
+def _pairs(width: int, diagonal: bool) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    return (np.arange(width), np.arange(width)) if diagonal else np.triu_indices(width)
+
+
+def _from_means(sums: Exact, count: int, left: NDArray[np.int64], right: NDArray[np.int64]) -> Exact:
+    """count * mean * mean: how far a raw sum of products is from a centred one."""
+    if not count:
+        return np.zeros(len(left), object)
+    # Dividing each column once, with bits to spare, is much quicker than dividing each product.
+    spare = 2 * ring.FRACTION_BITS
+    return sums[left] * ((sums << spare) // count)[right] >> spare
