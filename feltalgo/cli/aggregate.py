@@ -1,0 +1,39 @@
+"""The aggregation entry command, for the holder of the aggregation key."""
+
+import os
+from argparse import ArgumentParser, Namespace
+
+from feltalgo.cli import container
+from feltalgo.errors import FeltError
+
+KEY_VARIABLE = "FELTALGO_AGGREGATION_KEY"
+
+
+def configure(parser: ArgumentParser) -> None:
+    container.configure(parser)
+    parser.add_argument(
+        "--key-file", metavar="FILE", help=f"the aggregation key; default: the text in {KEY_VARIABLE}"
+    )
+    parser.add_argument(
+        "--min-sites", type=int, default=2, metavar="N", help="refuse fewer; sites may ask for more"
+    )
+
+
+def run(args: Namespace) -> None:
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Adding needs no pool of threads, and starting one takes time.
+    with container.silence():
+        from feltalgo.jobs.aggregate import aggregate
+        from feltalgo.jobs.archive import RESULT
+        from feltalgo.protocol.keys import PrivateKey
+
+        if args.key_file is not None:
+            key = PrivateKey.load(args.key_file)
+        elif text := os.environb.get(KEY_VARIABLE.encode()):
+            key = PrivateKey.parse(text, KEY_VARIABLE)
+        else:
+            raise FeltError(
+                f"There is no aggregation key. Give --key-file, or the file's text in {KEY_VARIABLE}."
+            )
+        updates = container.inputs(args)
+        aggregate(updates, key, args.outputs / RESULT, min_sites=max(args.min_sites, 2))
+    print(f"Wrote {args.outputs / RESULT} from {len(updates)} updates")
