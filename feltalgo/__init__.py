@@ -1,1 +1,34 @@
 """Federated learning for Ocean Protocol compute-to-data."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from feltalgo.errors import FeltError
+
+if TYPE_CHECKING:
+    from feltalgo.api import evaluate, run
+    from feltalgo.jobs.policy import Policy
+    from feltalgo.models.loading import load_model
+    from feltalgo.models.standalone import save as save_model
+    from feltalgo.rows.folds import fold_of
+    from feltalgo.tables.options import ReadOptions
+
+__all__ = ["FeltError", "Policy", "ReadOptions", "evaluate", "fold_of", "load_model", "run", "save_model"]
+
+# Imported on first use, so that a compute job loads only its own code.
+_HOMES = {
+    "Policy": "jobs.policy.Policy",
+    "ReadOptions": "tables.options.ReadOptions",
+    "evaluate": "api.evaluate",
+    "fold_of": "rows.folds.fold_of",
+    "load_model": "models.loading.load_model",
+    "run": "api.run",
+    "save_model": "models.standalone.save",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'feltalgo' has no attribute {name!r}")
+    module, _, attribute = _HOMES[name].rpartition(".")
+    return getattr(import_module(f"feltalgo.{module}"), attribute)

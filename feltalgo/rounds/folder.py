@@ -54,6 +54,10 @@ class Round:
     def updates(self) -> list[Path]:
         return [self.update(site) for site in self.run.active() if self.update(site).exists()]
 
+    def n_updates(self) -> int:
+        """How many updates went into this round, those of sites that were dropped later included."""
+        return len(list(self.path.glob("updates/site-*")))
+
     def waiting(self) -> list[int]:
         """The sites whose update has not arrived."""
         return [site for site in self.run.active() if not self.update(site).exists()]

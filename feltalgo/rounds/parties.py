@@ -31,8 +31,9 @@ class Order:
 
 
 class Sites(Protocol):
-    names: Sequence[str]
-    """For messages. A run folder resumes only with the same names."""
+    @property
+    def names(self) -> Sequence[str]:
+        """For messages. A run folder resumes only with the same names."""
 
     def accept_weights(self) -> bool:
         """Whether every site's policy takes weights from the analyst."""

@@ -1,0 +1,73 @@
+import json
+import re
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from feltalgo.api import Options, train_model
+from feltalgo.cli import sites
+from feltalgo.documents import read_small
+from feltalgo.errors import JobError
+from feltalgo.learners.job import Job
+from feltalgo.learners.registry import STATISTICS
+
+
+def configure(parser: ArgumentParser) -> None:
+    job = parser.add_mutually_exclusive_group(required=True)
+    job.add_argument("--model", metavar="NAME", help="such as Ridge, LogisticRegression, Summary or Mean,Std")
+    job.add_argument("--job", metavar="FILE", help="the job as JSON; the flags below override it")
+    parser.add_argument("--out", required=True, metavar="FILE", help="where to write the stand-alone model")
+    parser.add_argument("--target", metavar="COLUMN", help="a name, or an index from 0 or back from -1")
+    parser.add_argument(
+        "--param", action="append", default=[], metavar="NAME=VALUE", help="one of init_params"
+    )
+    parser.add_argument("--feature", action="append", metavar="COLUMN", help="use this column; default: all")
+    parser.add_argument("--exclude", action="append", metavar="COLUMN", help="leave this column out")
+    parser.add_argument("--rounds", type=int, metavar="N", help="the most rounds to spend, profile included")
+    parser.add_argument("--scale", action="store_true", default=None, help="standardise the numeric columns")
+    parser.add_argument(
+        "--evaluate", action="store_true", default=None, help="score on a held-out fifth of the rows"
+    )
+    parser.add_argument(
+        "--inference", action="store_true", default=None, help="report standard errors and p-values"
+    )
+    sites.configure(parser)
+
+
+def run(args: Namespace) -> None:
+    report = train_model(_job(args), args.sites, Options(out=args.out, **sites.options(args))).report
+    for name, value in report.get("statistics", {}).items():
+        print(f"{name}: {value}")
+    print(
+        f"Wrote {args.out}: {report['model']} from {report['n_rows']:,} rows at {report['n_sites']} "
+        f"site{'s' * (report['n_sites'] > 1)}, in {report['rounds']} round{'s' * (report['rounds'] > 1)}."
+    )
+
+
+def _job(args: Namespace) -> dict[str, Any]:
+    if args.job is None:
+        names = args.model.split(",")
+        kind = "analytics" if names[0] in (*STATISTICS, "Summary") else "sklearn"
+        params = {name: _value(text) for name, _, text in (pair.partition("=") for pair in args.param)}
+        definition = {
+            "model_type": kind,
+            "model_name": names if names[1:] else names[0],
+            "init_params": params,
+        }
+        job: dict[str, Any] = {"model_definition": definition}
+        if args.target is None and args.model not in ("PCA", "Summary"):
+            raise JobError(f"{args.model} needs a target. Name its column with --target.")
+    elif args.param:
+        raise JobError("--param goes with --model. With --job, write init_params in the file.")
+    else:
+        job = Job.parse(read_small(args.job, JobError)).values
+    target = int(args.target) if args.target and re.fullmatch(r"-?\d{1,6}", args.target) else args.target
+    flags = {"target_column": target, "features": args.feature}
+    flags |= {name: getattr(args, name) for name in ("exclude", "rounds", "scale", "evaluate", "inference")}
+    return job | {name: value for name, value in flags.items() if value is not None}
+
+
+def _value(text: str) -> Any:
+    try:
+        return json.loads({"None": "null", "True": "true", "False": "false"}.get(text, text))
+    except ValueError:
+        return text
