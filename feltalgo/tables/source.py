@@ -3,15 +3,18 @@
 import hashlib
 import os
 import tempfile
+import threading
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO
 
 import polars as pl
 
+from feltalgo import cores
 from feltalgo.errors import TableError, quoted
 from feltalgo.files import PathLike
 
@@ -19,6 +22,7 @@ MAX_COLUMNS = 20_000
 MAX_UNPACKED_BYTES = 64 << 30
 MAX_PACKING_RATIO = 500  # Real tables reach 3 to 100; gzip can reach 1,000.
 BLOCK_BYTES = 2 << 20
+_MUTING = threading.Lock()
 _GZIP = 16 + zlib.MAX_WBITS
 
 
@@ -55,6 +59,19 @@ def block_bytes(width: int) -> int:
     return BLOCK_BYTES * (2 if width > 256 else 1)
 
 
+def ahead(tasks: Iterator[Callable[[], pl.DataFrame]]) -> Iterator[pl.DataFrame]:
+    """The tasks' results in order, with a few at work while the caller computes."""
+    workers = min(cores.available(), cores.MAX_THREADS)
+    pending: deque[Future[pl.DataFrame]] = deque()
+    with ThreadPoolExecutor(workers) as pool:
+        for task in tasks:
+            pending.append(pool.submit(task))
+            if len(pending) > workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
 @contextmanager
 def refusing(message: str) -> Iterator[None]:
     """Put `message` in the place of a library's own, which may quote a cell."""
@@ -67,6 +84,19 @@ def refusing(message: str) -> Iterator[None]:
         if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
             raise
         raise TableError(message) from None
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """A Rust library that panics on a damaged file writes to descriptor 2 itself, and may quote a cell."""
+    with _MUTING, open(os.devnull, "wb") as nowhere:
+        log = os.dup(2)
+        try:
+            os.dup2(nowhere.fileno(), 2)
+            yield
+        finally:
+            os.dup2(log, 2)
+            os.close(log)
 
 
 class File:

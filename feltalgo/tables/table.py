@@ -3,9 +3,7 @@
 import math
 import os
 import re
-from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property, partial
 from itertools import islice
 from typing import Any
@@ -13,12 +11,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from feltalgo import cores
 from feltalgo.errors import TableError, quoted
-from feltalgo.tables import dates, delimited, typed, values
+from feltalgo.tables import dates, delimited, typed, values, workbook
 from feltalgo.tables.names import column_key
 from feltalgo.tables.options import ReadOptions, owner
-from feltalgo.tables.source import Block, File, Loader, Source, positions, refusing
+from feltalgo.tables.source import Block, File, Loader, Source, ahead, positions, refusing
 from feltalgo.tables.values import Kind, Reading
 
 SAMPLE = 1000  # A column's kind is that of its first so many values, whatever the format and its blocks.
@@ -27,27 +24,36 @@ _SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__")
 _UNNAMED = re.compile(r"(Unnamed: \d+)?")
 
 
-def open_table(source: Any, options: ReadOptions = ReadOptions(), *, offset: int = 0) -> "Table":  # noqa: B008
-    """Open a file, known by its content after `offset` bytes, or a frame, a 2-D array or a list of rows."""
+def open_table(
+    source: Any,
+    options: ReadOptions = ReadOptions(),  # noqa: B008
+    *,
+    offset: int = 0,
+    keep_empty_rows: bool = False,
+) -> "Table":
+    """Open a file, known by its content after `offset` bytes, or a frame, a 2-D array or a list of rows.
+
+    `keep_empty_rows` is for prediction, where each row needs an answer.
+    """
     if not isinstance(source, str | os.PathLike):
         names, cells = typed.from_object(source)
-        return Table(typed.in_memory(names, cells), options, partial(typed.digest, names, cells))
+        digest = partial(typed.digest, names, cells)
+        return Table(typed.in_memory(names, cells), options, digest, keep_empty_rows)
     file = File(source, offset)
     start = next(file.chunks(1 << 12), b"")
     if start.startswith(b"PAR1\x15"):
-        return Table(typed.parquet(file), options, file.digest)
-    if start.startswith(b"PK\x03\x04"):
-        from feltalgo.tables import workbook
-
-        return Table(workbook.read(file, options), options, file.digest)
-    return Table(delimited.read(file, options), options, file.digest)
+        return Table(typed.parquet(file), options, file.digest, keep_empty_rows)
+    read = workbook.read if start.startswith(b"PK\x03\x04") else delimited.read
+    return Table(read(file, options), options, file.digest, keep_empty_rows)
 
 
 class Table:
     """Made by `open_table`. A column is looked at only when it is asked for."""
 
-    def __init__(self, source: Source, options: ReadOptions, digest: Callable[[], bytes]) -> None:
-        self._source, self._options = source, options
+    def __init__(
+        self, source: Source, options: ReadOptions, digest: Callable[[], bytes], keep_empty_rows: bool
+    ) -> None:
+        self._source, self._options, self._keep_empty_rows = source, options, keep_empty_rows
         self.digest = digest
         self.has_header = source.header is not None
         self._first: Block | None = None
@@ -56,7 +62,7 @@ class Table:
         self._readings: dict[tuple[str, Kind], Reading] = {}
         self._kinds: dict[str, Kind] = {}
         self._names = self._named_columns()
-        if not self._names or not any(len(self._sample(column, 1)) for column in self._names):
+        if not self._names or not self._has_rows():
             raise TableError("The table has no rows. Give a table with data below its header.")
         self.names = tuple(self._names.values())
         self._columns = _by_key(self._names)
@@ -86,7 +92,7 @@ class Table:
                 self._readings[column, kind] = self._reading(column, kind)
             plan[column] = (name, self._readings[column, kind])
         tasks = (partial(self._convert, load, plan) for load in self._loaders())
-        return (frame for frame in _ahead(tasks) if frame.height)
+        return (frame for frame in ahead(tasks) if frame.height)
 
     def _column(self, name: str) -> str:
         if column_key(name) not in self._columns:
@@ -117,6 +123,11 @@ class Table:
                 if len(held) < SAMPLE:
                     self._samples[cells.name] = held.append(values.first_values(cells, SAMPLE - len(held)))
         return self._samples.get(column, pl.Series(dtype=pl.String))
+
+    def _has_rows(self) -> bool:
+        if any(len(self._sample(column, 1)) for column in self._names):
+            return True
+        return self._keep_empty_rows and self._first is not None
 
     def _named_columns(self) -> dict[str, str]:
         """Each column's name by its position, without a saved index or columns with no name and no value."""
@@ -208,7 +219,7 @@ class Table:
             return self._without_empty_rows(frame, block.cells)
 
     def _without_empty_rows(self, frame: pl.DataFrame, cells: pl.DataFrame) -> pl.DataFrame:
-        if len(self._names) == 1:  # There, an empty line is how a gap is written.
+        if self._keep_empty_rows or len(self._names) == 1:  # In one column, an empty line is a gap.
             return frame
         if any(column.dtype != pl.String and not column.has_nulls() for column in frame):
             return frame
@@ -244,16 +255,3 @@ def _bad_cell(name: str, place: str, cell: object, reading: Reading) -> TableErr
         fault = "neither true nor false" if reading.kind == "boolean" else "not a number"
         flags = "--text"
     return TableError(f"{where} the cell is {fault}. Fix or empty it; or " + owner(f"{flags} {quoted(name)}"))
-
-
-def _ahead(tasks: Iterator[Callable[[], pl.DataFrame]]) -> Iterator[pl.DataFrame]:
-    """The tasks' results in order, with a few at work while the caller computes."""
-    workers = min(cores.available(), cores.MAX_THREADS)
-    pending: deque[Future[pl.DataFrame]] = deque()
-    with ThreadPoolExecutor(workers) as pool:
-        for task in tasks:
-            pending.append(pool.submit(task))
-            if len(pending) > workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()

@@ -17,23 +17,27 @@ _BAD_PARQUET = "The Parquet file is damaged, cut short or encrypted. Save or cop
 
 
 def parquet(file: File) -> Source:
-    with source.refusing(_BAD_PARQUET), file.whole() as content:
-        # polars keeps a descriptor of its own. Column by column, it maps little of the file at a time.
-        scan = pl.scan_parquet(content, parallel="none", low_memory=True)
+    with source.refusing(_BAD_PARQUET), source.muted(), file.whole() as content:
+        scan = pl.scan_parquet(content)  # polars keeps a descriptor of its own.
         names = scan.collect_schema().names()
         height = scan.select(pl.len()).collect().item()
-    scan = scan.rename(dict(zip(names, source.positions(len(names)), strict=True)))
+    columns = source.positions(len(names))
+    scan = scan.rename(dict(zip(names, columns, strict=True)))
+    # polars maps all the pages of the columns that it is reading, so it gets a few at a time.
+    parts = [scan.select(part.tolist()) for part in np.array_split(columns, 6) if len(part)]
 
     def loaders() -> Iterator[Loader]:
         # A row group may not fit in memory, and polars' own batches hold several. Each slice reads its row
         # group's pages again, so slices are as large as memory allows, going by the one before.
-        start, count = 0, 1024
+        start, count, size = 0, 1024, SLICE_BYTES * min(1 + len(columns) // 128, 4)
         while start < height:
-            with source.refusing(_BAD_PARQUET):
-                cells = scan.slice(start, count).collect()
+            with source.refusing(_BAD_PARQUET), source.muted():
+                cells = pl.DataFrame(
+                    [column for part in parts for column in part.slice(start, count).collect()]
+                )
             yield from in_memory(names, cells, start + 1).loaders()
             row_bytes = max(8 * cells.width, cells.estimated_size() / count)
-            start, count = start + count, max(1, int(SLICE_BYTES / row_bytes))
+            start, count = start + count, max(1, int(size / row_bytes))
             del cells
 
     return Source(names, len(names), loaders)
@@ -61,6 +65,7 @@ def from_object(table: Any) -> tuple[list[str] | None, pl.DataFrame]:
                 names = [str(name) for name in table.columns]
             columns = [_from_pandas(column) for _, column in table.items()]
         else:
+            table = table.tolist() if hasattr(table, "mask") else table  # Masked cells become None.
             array = np.asarray(table, dtype=object if isinstance(table, list | tuple) else None)
             _, width = array.shape
             columns = [_from_numpy(array[:, position]) for position in range(width)]

@@ -24,6 +24,7 @@ def read(file: File, options: ReadOptions) -> Source:
         raise TableError("Reading xlsx needs `pip install 'feltalgo[xlsx]'`. Or save it as CSV.") from None
     with (
         source.refusing("The file is a zip archive but no sound xlsx workbook. Unpack it, or save it again."),
+        source.muted(),
         file.whole() as content,
     ):
         _check_size(content)

@@ -1,5 +1,6 @@
 import gzip
 import io
+import os
 import subprocess
 import sys
 from datetime import date, datetime
@@ -182,3 +183,24 @@ def test_a_sheet_with_a_far_cell_is_refused(refusal):
 def test_xlsx_names_its_extra(refusal, monkeypatch):
     monkeypatch.setitem(sys.modules, "fastexcel", None)
     assert "feltalgo[xlsx]" in refusal(workbook(data=[[1]]))
+
+
+def test_prediction_keeps_empty_rows():
+    for rows in ([[1, 2], [None, None], [3, 4]], [[None, None]]):
+        table = open_table(rows, keep_empty_rows=True)
+        assert [list(row) for row in next(table.frames(table.names)).rows()] == rows
+
+
+def test_masked_cells_are_gaps():
+    assert columns(np.ma.masked_equal([[1, -9], [3, 4]], -9)) == {"x0": [1, 3], "x1": [None, 4]}
+
+
+def test_a_panic_in_a_library_shows_no_cell(refusal, monkeypatch, capfd):
+    def panic(*_, **__):
+        os.write(2, b"SECRET")
+        raise pl.exceptions.PanicException("SECRET")
+
+    monkeypatch.setattr(pl, "scan_parquet", panic)
+    assert "damaged" in refusal(written(frame().to_parquet))
+    os.write(2, b"later")
+    assert capfd.readouterr().err == "later"
