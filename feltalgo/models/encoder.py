@@ -26,7 +26,7 @@ class Encoder(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> Floats:
-        return np.concatenate(list(features(open_table(X), self.schema)))
+        return np.concatenate(list(features(open_table(X, keep_empty_rows=True), self.schema)))
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         return np.array(self.schema.feature_names, object)
