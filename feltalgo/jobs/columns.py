@@ -33,6 +33,8 @@ def from_job(table: Table, learner: Learner, policy: Policy) -> Selection:
             f'"categories" or "fill" names {quoted(name)}, which is no feature here. Correct the job.'
         )
     target = None if learner.task == "features" else target
+    for name in features:  # Before a message about its kind can tell anything of it.
+        policy.check_column(name)
     categories = {
         name for name in features if column_key(name) in job.categories or table.kind(name) == "text"
     }
@@ -42,11 +44,12 @@ def from_job(table: Table, learner: Learner, policy: Policy) -> Selection:
     return Selection(features, target, frozenset(categories), rows, bool(job.cross_validate))  # type: ignore[arg-type]
 
 
-def from_schema(table: Table, schema: Schema) -> Selection:
+def from_schema(table: Table, schema: Schema, policy: Policy) -> Selection:
     features = find_columns(schema.names, table.names)
     target = None if schema.target is None else find_columns([schema.target], table.names)[0]
     categories = {target} if target is not None and schema.classes else set()
     for name, column in zip(features, schema.columns, strict=True):
+        policy.check_column(name)
         if column.kind == "category":
             categories.add(name)
         elif table.kind(name) != "empty" and (table.kind(name) == "date") != (column.kind == "date"):

@@ -85,7 +85,7 @@ class _Work:
         schema = Schema.read(values.inner(values.get("schema", OBJECT)))
         if bool(schema.classes) != (self._learner.task == "classification"):
             raise values.fault("does not fit the job's model")
-        selection = columns.from_schema(self._table, schema)
+        selection = columns.from_schema(self._table, schema, self._policy)
         if step == "fit":
             rows = "training" if self._job.evaluate else "all"
             selection = replace(selection, rows=rows, by_fold=bool(self._job.cross_validate))  # type: ignore[arg-type]

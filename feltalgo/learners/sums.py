@@ -31,7 +31,8 @@ class Tensor:
 
 def to_ring(sums: Sums) -> tuple[list[dict[str, Any]], Exact, Floats]:
     """The layout, the wide values and the narrow values."""
-    layout, wide, narrow = [], [np.empty(0, object)], [np.empty(0)]
+    layout, wide = [], [np.empty(0, object)]
+    narrow: list[Floats] = [np.empty(0)]
     for name, value in sorted(sums.items()):
         if isinstance(value, Moments):
             layout.append({"name": name, "as": "moments", "shape": list(value.scatter.shape)})

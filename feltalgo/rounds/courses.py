@@ -111,7 +111,8 @@ class Training:
 
     def result(self) -> Model:
         assert self._outcome
-        report = dict(self._outcome.model.report, rounds=self._spent, columns_left_out=self._left_out)
+        report = dict(self._outcome.model.report)
+        report.update(rounds=self._spent, columns_left_out=self._left_out)
         notes = list(report["warnings"])
         if self._left_out:
             notes.append(
