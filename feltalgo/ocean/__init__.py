@@ -19,8 +19,13 @@ __all__ = ["OceanAggregator", "OceanSettings", "OceanSites", "require_extra"]
 
 
 def require_extra() -> None:
+    """Call this before importing any module here but `settings`."""
     if find_spec("ocean_lib") and find_spec("httpx"):
-        return
+        # eth-account's py_ecc lifts the recursion limit so far that deeply nested JSON, from a node or in
+        # a policy, would crash the interpreter. We use none of its deep arithmetic.
+        limit = sys.getrecursionlimit()
+        import_module("eth_account")
+        return sys.setrecursionlimit(limit)
     if sys.version_info >= (3, 12):
         raise FeltError(
             "Ocean needs Python 3.11, because ocean-lib installs on no later version. "

@@ -12,6 +12,7 @@ from decimal import Decimal
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from eth_account.signers.local import LocalAccount
 from ocean_lib.models.data_nft import DataNFT, DataNFTArguments
@@ -128,7 +129,8 @@ class Chain:
             factory = DataNFTFactoryContract(config, networks[network]["ERC721Factory"])
             networks[network]["FixedPrice" if price else "Dispenser"]
             token = (token or networks[network]["Ocean"]) if price else None
-        names = DataNFTArguments(name, "FELT-NFT"), DatatokenArguments(name, "FELT")
+        uri = "data:application/json," + quote(json.dumps({"name": name}))  # ocean-lib's default is refused
+        names = DataNFTArguments(name, "FELT-NFT", uri=uri), DatatokenArguments(name, "FELT")
         if price:
             terms = ExchangeArguments(int(price * ONE), token, dt_decimals=18)
             made = factory.create_with_erc20_and_fixed_rate(*names, terms, self._sender)
@@ -184,7 +186,8 @@ class Chain:
             self._approve(token, datatoken.address, amount)
         if one_step and price:
             terms |= {"exchange": seller, "max_base_token_amount": price.total()}
-            return _mined(datatoken.buy_DT_and_order(**terms, tx_dict=self._sender))
+            buy = datatoken.buy_DT_and_order.__wrapped__  # its type-checking wrapper fails on Python 3.11
+            return _mined(buy(datatoken, **terms, tx_dict=self._sender))
         if one_step:
             return _mined(datatoken.dispense_and_order(**terms, tx_dict=self._sender))
         if price:
