@@ -11,17 +11,7 @@ from feltalgo.tables import Table
 
 def features(table: Table, schema: Schema) -> Iterator[Floats]:
     """Batches of features, with a row for each of the table's. Other columns are ignored."""
-    if table.has_header and schema.named:
-        names = find_columns(schema.names, table.names)
-    elif len(table.names) == len(schema.columns):
-        names = list(table.names)
-    elif not schema.named and not table.has_header and len(table.names) == len(schema.columns) + 1:
-        names = find_columns(schema.names, table.names)
-    else:
-        raise TableError(
-            f"Without a header the model takes its {len(schema.columns)} features in order, and the table has "
-            f"{len(table.names)} columns. Give just those."
-        )
+    names = _names(table, schema)
     kinds = {
         name: _kind(column.kind, column.levels) for name, column in zip(names, schema.columns, strict=True)
     }
@@ -35,6 +25,25 @@ def features(table: Table, schema: Schema) -> Iterator[Floats]:
                 raise TableError(
                     f"{column} has gaps, and this model was trained on none. Fill them first."
                 ) from None
+
+
+def _names(table: Table, schema: Schema) -> list[str]:
+    """The table's column for each of the model's: by name where both have names, and otherwise by position."""
+    if table.has_header and (schema.named or {*schema.names} <= {*table.names}):
+        return find_columns(schema.names, table.names)
+    if len(table.names) == len(schema.columns):
+        return list(table.names)
+    if not schema.named and not table.has_header:
+        # A wider table is laid out as in training. If it might lack a target that stood before a feature,
+        # that feature's place is in doubt.
+        places = [table.names.index(name) for name in schema.names if name in table.names]
+        early = schema.target in table.names[: max(places, default=0)]
+        if len(places) == len(schema.columns) and (not early or len(table.names) == len(places) + 1):
+            return schema.names
+    raise TableError(
+        f"Without {'a header' if schema.named else 'names'} the model takes its {len(schema.columns)} features "
+        f"in order, and the table has {len(table.names)} columns. Give just those."
+    )
 
 
 def _kind(kind: str, levels: tuple[object, ...]) -> str | None:

@@ -1,0 +1,31 @@
+import shutil
+import sys
+import tempfile
+from argparse import ArgumentParser, Namespace
+
+from feltalgo import cores, files
+from feltalgo.cli import reading, saved
+
+
+def configure(parser: ArgumentParser) -> None:
+    saved.configure(parser)
+    parser.add_argument("table", nargs="?", help="the rows to score; statistics need none")
+    parser.add_argument("--out", metavar="FILE", help="where to write the CSV; default: standard output")
+    parser.add_argument("--probabilities", action="store_true", help="add a column for each class")
+    reading.configure(parser)
+
+
+def run(args: Namespace) -> None:
+    cores.limit_threads()
+    from feltalgo.export.predictions import write_predictions
+    from feltalgo.models.loading import read_model
+
+    saved.keep_inputs(args.out, args.model, args.table, args.key)
+    model = read_model(args.model, args.key)
+    # A bad cell may be in the last row, so nothing is shown until all are done.
+    with files.writing(args.out) if args.out else tempfile.TemporaryFile() as out:
+        write_predictions(model, args.table, reading.options(args), out, probabilities=args.probabilities)
+        if not args.out:
+            out.seek(0)
+            shutil.copyfileobj(out, sys.stdout.buffer)
+            sys.stdout.flush()

@@ -1,0 +1,64 @@
+"""A model's predictions for a table of any size, as CSV."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+import polars as pl
+
+from feltalgo.errors import FeltError
+from feltalgo.files import PathLike
+from feltalgo.models.features import features
+from feltalgo.models.standalone import Model
+from feltalgo.protocol.ring import Floats
+from feltalgo.tables import ReadOptions, open_table
+
+_FORMULA = re.compile(r"(?![-+]\d+(\.\d+)?\Z)\s*[-+=@]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def write_predictions(
+    model: Model, table: PathLike | None, options: ReadOptions, out: BinaryIO, *, probabilities: bool
+) -> None:
+    for number, frame in enumerate(_frames(model, table, options, probabilities)):
+        out.write(frame.write_csv(include_header=not number).encode())
+
+
+def _frames(
+    model: Model, table: PathLike | None, options: ReadOptions, probabilities: bool
+) -> Iterator[pl.DataFrame]:
+    learner, estimator = model.learner, model.final_step()
+    if probabilities and not hasattr(estimator, "predict_proba"):
+        raise FeltError(f"This {learner.name} gives no probabilities. Leave out --probabilities.")
+    if learner.keeps_gaps:
+        raise FeltError(f"{learner.name} predicts nothing. Read it with `feltalgo show`.")
+    if learner.task == "target":
+        yield pl.DataFrame(dict(zip(learner.job.names, estimator.values_, strict=True)))
+    elif table is None:
+        raise FeltError(f"{learner.name} needs rows to score. Name a table after the model.")
+    else:
+        labels = pl.Series([_inert(label) for label in model.schema.classes], strict=False)
+        for X in features(open_table(table, options, keep_empty_rows=True), model.schema):
+            yield pl.DataFrame(_columns(estimator, X, labels, probabilities))
+
+
+def _columns(estimator: Any, X: Floats, labels: pl.Series, probabilities: bool) -> dict[str, Any]:
+    if not hasattr(estimator, "predict"):
+        return {f"component_{k}": column for k, column in enumerate(estimator.transform(X).T, 1)}
+    if labels.is_empty():
+        return {"prediction": estimator.predict(X)}
+    columns = {"prediction": labels.gather(np.searchsorted(estimator.classes_, estimator.predict(X)))}
+    for label, column in (
+        zip(estimator.classes_, estimator.predict_proba(X).T, strict=True) if probabilities else ()
+    ):
+        columns[_inert(f"probability_{label}")] = column
+    return columns
+
+
+def _inert(label: Any) -> Any:
+    """The label as a spreadsheet or a terminal will show it, and not run it."""
+    if not isinstance(label, str):
+        return label
+    text = _CONTROL.sub(lambda match: repr(match[0])[1:-1], label)
+    return "'" + text if _FORMULA.match(text) else text
