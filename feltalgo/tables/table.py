@@ -60,13 +60,13 @@ class Table:
         self._samples: dict[str, pl.Series] = {}
         self._unsampled = (load({}) for load in self._loaders())
         self._readings: dict[tuple[str, Kind], Reading] = {}
-        self._kinds: dict[str, Kind] = {}
+        self._wordy: dict[str, bool] = {}
         self._names = self._named_columns()
         if not self._names or not self._has_rows():
             raise TableError("The table has no rows. Give a table with data below its header.")
         self.names = tuple(self._names.values())
         self._columns = _by_key(self._names)
-        self._kinds = {self._column(name): "text" for name in options.text}
+        self._kinds: dict[str, Kind] = {self._column(name): "text" for name in options.text}
 
     def kind(self, name: str) -> Kind:
         column = self._column(name)
@@ -225,10 +225,17 @@ class Table:
             return frame
         empty = pl.Series(np.arange(cells.height))
         for column in self._names:
-            empty = empty.filter(values.is_gap(cells[column].gather(empty), in_text=True))
+            empty = empty.filter(values.is_gap(cells[column].gather(empty), in_text=self._is_wordy(column)))
             if empty.is_empty():
                 return frame
         return frame[np.delete(np.arange(cells.height), empty.to_numpy())]
+
+    def _is_wordy(self, column: str) -> bool:
+        """Whether "-" may be a value. Unlike `kind`, this scans nothing, so any thread may ask."""
+        if column not in self._wordy and self._first:
+            kind = values.kind_of_column(values.first_values(self._first.cells[column], SAMPLE))
+            self._wordy[column] = kind in ("text", "empty")
+        return self._wordy[column]
 
 
 def _by_key(names: dict[str, str]) -> dict[str, str]:

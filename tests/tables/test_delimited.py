@@ -27,6 +27,7 @@ CLEAN = {"a": [1.5, 3.0, -2.0], "b": ["x", None, "y z"]}
         ' a , "b" \n 1.5 , "x" \n3,  \n-2, "y z"\n',
         "\n\na,b\n\n1.5,x\n,\n3,\n  \n,,,,\nNA,NA\n-2,y z\n\n\n",
         "Results\n\na,b\n1.5,x\n3,\n-2,y z\n",
+        "a,b\n-,\n1.5,x\n3,\n-2,y z\n",
         "Results,\n,\na,b\n1.5,x\n3,\n-2,y z\n",
         "Results, draft\n\na,b\n1.5,x\n3,\n-2,y z\n",
         '"Big" results; 5" wide\n\na;b\n1.5;x\n3;\n-2;y z\n',
