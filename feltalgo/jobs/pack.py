@@ -55,6 +55,8 @@ def pack(
     """Pack a table with a new signing key, and return that key's public half: the site's entry in a roster."""
     if framing.kind_of(table):
         raise TableError(f"{table} is already one of feltalgo's files. Pack the table's own file.")
+    if os.path.lexists(out):
+        raise TableError(f"{out} exists, and may hold a key that a roster lists. Name a new file.")
     key = SigningKey.generate()
     header = {
         "read": options.to_json(),

@@ -57,7 +57,10 @@ class Policy:
 
     @classmethod
     def parse(cls, raw: bytes) -> "Policy":
-        policy = Document.parse(raw, "The policy", PolicyError, "Write it with `feltalgo policy`.")
+        return cls.read(Document.parse(raw, "The policy", PolicyError, "Write it with `feltalgo policy`."))
+
+    @classmethod
+    def read(cls, policy: Document) -> "Policy":
         policy.check_format(FORMAT)
         policy.allow_only(["format", *(one.name for one in fields(cls))])
 
@@ -121,7 +124,7 @@ class Policy:
             )
         for name in job.names:
             if self.learners is not None and canonical(name) not in map(canonical, self.learners):
-                allowed = ", ".join(self.learners) or "none"
+                allowed = ", ".join(map(quoted, self.learners)) or "none"
                 raise PolicyError(
                     f"The owner's policy does not allow {quoted(name)}. Use one that it does: {allowed}."
                 )
