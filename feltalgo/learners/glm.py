@@ -17,19 +17,21 @@ from feltalgo.documents import BOOLEAN, NOT_NEGATIVE, NULL, POSITIVE, object_of,
 from feltalgo.errors import JobError, TableError, quoted
 from feltalgo.learners.base import COUNT, N_JOBS, SEED, VERBOSE, Fit, Learner, Request, Rows, Step
 from feltalgo.learners.classifiers import Classes, class_moments, class_weights
+from feltalgo.learners.families import Binomial, Family, Multinomial, Poisson
 from feltalgo.learners.inference import INTERCEPT, inference, unavailable, uncentring
 from feltalgo.learners.job import Job
 from feltalgo.learners.moments import Moments
-from feltalgo.learners.newton import Binomial, Expansion, Family, Multinomial, Poisson, Problem
+from feltalgo.learners.newton import Expansion, Problem
 from feltalgo.learners.sampling import gaussian, share
 from feltalgo.learners.sums import Sums
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.schema import Schema
 
 MAX_CURVATURE_VALUES = 5_000_000
-_VALUES_A_ROUND = 600_000
+_VALUES_A_ROUND = 800_000
 _LOCAL_CELLS = 1_000_000
-_LENGTHS = (1, 2, 0.5, 1.4, 3)
+_MOST_POINTS = 6
+_LENGTHS = (1, 0.5, 1.4, 2)
 _SOLVING = {
     "fit_intercept": BOOLEAN,
     "max_iter": COUNT,
@@ -75,10 +77,10 @@ class Newton(Learner):
         if step.request is None:
             return self.first_sums(rows, step)
         problem = self.problem(step.schema)
-        points = step.request.weights.reshape(-1, *problem.zeros().shape)[: len(_LENGTHS) + 1]
+        points = step.request.weights.reshape(-1, *problem.zeros().shape)[:_MOST_POINTS]
         found: list[Expansion] = []
         for X, y, _ in rows:
-            batch = [problem.expand(X, y, self.row_weights(y, step), at) for at in points]
+            batch = [problem.expand(X, y, self.row_weights(y, step), at, "sided") for at in points]
             found = [a + b for a, b in zip(found, batch, strict=True)] if found else batch
         # The points come back too, so that any round's global model can be loaded by itself.
         sums = {
@@ -102,27 +104,27 @@ class Newton(Learner):
         at = replace(problem, penalty=problem.penalty + prior).minimise(
             sample.X, sample.y, self.row_weights(sample.y, step) * shares, 1e-3 if steady else 1e-10
         )
-        batches = (problem.expand(X, y, self.row_weights(y, step), at, about_zero=True) for X, y, _ in rows)
+        batches = (problem.expand(X, y, self.row_weights(y, step), at, "about zero") for X, y, _ in rows)
         expansion = reduce(add, batches)
         return expansion, self.problem(step.schema, expansion.residuals.count)
 
     def finish(self, total: Sums, step: Step) -> Fit:
         if step.request is None:
             starts, values = self.starts(total, step)
-            points = [length * start for length in (1, 1.5, 0.6, 2.5) for start in starts]
+            points = [length * start for length in (1, 0.6, 1.5) for start in starts]
             return self._fit(starts[0], points, values, step, None, [])
         problem = self.problem(step.schema, total["point/0/residuals"].count)
         tried = [
             (problem.objective(expansion.loss, at), at, expansion)
             for i, at in enumerate(total["points"] / total["sites"])
-            for expansion in [Expansion.from_sums(total, f"point/{i}", problem.family)]
+            for expansion in [Expansion.from_sums(total, f"point/{i}")]
         ]
         best = min(tried, key=lambda entry: entry[0])
         earlier, caution, history = step.memo or (best, 1.0, [])
         # If no point beat the last round's best, go back to that one and take shorter steps.
         best, caution = (best, 1.0) if best[0] <= earlier[0] * (1 + 1e-12) else (earlier, caution / 8)
         objective, at, expansion = best
-        move, gain = problem.step(expansion, at)
+        move, gain = problem.leap(expansion, at) - at, problem.step(expansion, at)[1]
         n_rows = expansion.residuals.count
         history = [*history, {"objective": objective / n_rows, "expected_gain": gain / n_rows}]
         if objective < 1e-7 * n_rows and self.unpenalised and self.task == "classification":
@@ -131,19 +133,20 @@ class Newton(Learner):
             )
             return Fit(self.attributes(at), {"converged": True, "progress": history, "warnings": [warning]})
         # Standard errors come from the curvature before the last step, so that step has to be tiny.
-        enough = 1e-15 * n_rows if self.job.inference else self.params.get("tol", 1e-4) * objective
+        # Otherwise a step that gains a share g of the objective leaves less than g ** 1.5 to gain.
+        enough = 1e-15 * n_rows if self.job.inference else self.params.get("tol", 1e-4) ** (2 / 3) * objective
         if gain <= max(enough, 1e-20 * n_rows):
             report = self._infer(problem, expansion, at + move, step.schema) if self.job.inference else {}
             return Fit(self.attributes(at + move), {"converged": True, "progress": history, **report})
-        lengths = _LENGTHS if gain > 1e-3 * objective or caution < 1 else _LENGTHS[:1]
+        lengths = _LENGTHS if gain > 1e-4 * objective or caution < 1 else _LENGTHS[:1]
         points = [at + caution * length * move for length in lengths]
-        model = at + move if gain < 0.1 * objective and caution == 1 else at
+        model = at + move if caution == 1 else at
         return self._fit(model, points, step.request.values, step, (best, caution, history), history)
 
     def starts(self, total: Sums, step: Step) -> tuple[list[Floats], dict[str, Any]]:
         """Where to go on from after the first round, the likeliest first, and what else to tell the sites."""
         problem = self.problem(step.schema, total["local/residuals"].count)
-        return [problem.step(Expansion.from_sums(total, "local", problem.family), problem.zeros())[0]], {}
+        return [problem.step(Expansion.from_sums(total, "local"), problem.zeros())[0]], {}
 
     def attributes(self, at: Floats) -> dict[str, Any]:
         return {"coef_": at[:-1].T, "intercept_": at[-1]}
@@ -157,7 +160,7 @@ class Newton(Learner):
         memo: Any,
         history: list[Any],
     ) -> Fit:
-        points = points[: min(max(_VALUES_A_ROUND // self._size(step.schema), 2), len(_LENGTHS) + 1)]
+        points = points[: min(max(_VALUES_A_ROUND // self._size(step.schema), 2), _MOST_POINTS)]
         report = {"converged": False, "progress": history}
         report |= unavailable("the fit has not reached its optimum") if self.job.inference else {}
         return Fit(self.attributes(at), report, Request(values, np.ravel(points)), memo)
@@ -165,7 +168,7 @@ class Newton(Learner):
     @staticmethod
     def _size(schema: Schema) -> int:
         n_classes = max(len(schema.classes), 2)
-        return (n_classes * (n_classes - 1) // 2 + 1) * Moments.ring_size(schema.n_features, diagonal=False)
+        return (n_classes * (n_classes - 1) + 1) * Moments.ring_size(schema.n_features, diagonal=False)
 
     def _infer(self, problem: Problem, expansion: Expansion, at: Floats, schema: Schema) -> dict[str, Any]:
         size = schema.n_features + self.has_intercept
