@@ -17,12 +17,12 @@ _FITTED_AT_THE_SITE = (
 
 def explain(policy: Policy) -> list[str]:
     """One statement a line. A line that starts with "Risk:" says what the line before it gives away."""
-    lines = [*_who(policy), *_floors(policy), *_columns(policy), *_learners(policy)]
-    if policy.vertical is not None:
-        from feltalgo.vertical.offer import Offer
+    if policy.vertical is None:
+        return [*_who(policy), *_floors(policy), *_columns(policy), *_filters(policy), *_learners(policy)]
+    from feltalgo.vertical.offer import Offer
 
-        lines += Offer.parse(policy.vertical).explain()
-    return lines
+    offer = ["Only vertical jobs are taken, on the terms below.", *Offer.parse(policy.vertical).explain()]
+    return [*_who(policy), *_floors(policy), *_filters(policy), *offer]
 
 
 def _who(policy: Policy) -> Iterator[str]:
@@ -77,6 +77,9 @@ def _columns(policy: Policy) -> Iterator[str]:
     else:
         yield "Jobs may use every column."
         yield "Risk: that includes any names, addresses and free text. Drop what no model needs."
+
+
+def _filters(policy: Policy) -> Iterator[str]:
     for name, one in policy.filters.items():
         yield f"Before any job sees it, column {quoted(name)} is {', then '.join(_steps(one)) or 'left as it is'}."
 

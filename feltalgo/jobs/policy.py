@@ -6,7 +6,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from feltalgo.documents import BOOLEAN, HEX32, OBJECT, TEXT, Document, list_of, object_of, read_small, whole
+from feltalgo.documents import (
+    BOOLEAN,
+    FRACTION,
+    HEX32,
+    OBJECT,
+    TEXT,
+    Document,
+    list_of,
+    object_of,
+    one_of,
+    read_small,
+    whole,
+)
 from feltalgo.errors import PolicyError, quoted
 from feltalgo.files import PathLike
 from feltalgo.learners.job import Job
@@ -17,6 +29,13 @@ from feltalgo.rows.filters import Filter
 from feltalgo.tables.names import column_key
 
 FORMAT = "feltalgo/policy/v1"
+# Other values can make the first step dwarf the rest, so that the weights are one row of the table.
+_ADAM = {"solver": one_of("adam"), "epsilon": one_of(1e-8)}
+_EVEN_STEPS = {
+    "SGDClassifier": {"learning_rate": one_of("optimal"), "alpha": FRACTION},
+    "MLPClassifier": _ADAM,
+    "MLPRegressor": _ADAM,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,7 +147,21 @@ class Policy:
                 raise PolicyError(
                     f"The owner's policy does not allow {quoted(name)}. Use one that it does: {allowed}."
                 )
-        for column in (job.target, *(job.features or ())):
+            for key, rule in _EVEN_STEPS.get(name, {}).items():
+                if key in job.params and not rule.holds(job.params[key]):
+                    self.check_weights(
+                        f"Unless {quoted(key)} is {rule.words}, it counts as weights for {name}"
+                    )
+        vertical = job.values.get("vertical") is not None
+        if vertical and self.vertical is None:
+            raise PolicyError(
+                "The owner's policy offers no vertical federation. Ask the owner for one that does."
+            )
+        if self.vertical is not None and not vertical:
+            # The whole table's sums, less those of the matched rows, would show the other rows.
+            raise PolicyError('The owner\'s policy takes only vertical jobs. Add "vertical" to the job.')
+        # A vertical job names other sites' columns too, and its own site checks those that are here.
+        for column in () if vertical else (job.target, *(job.features or ())):
             if isinstance(column, str):
                 self.check_column(column)
         if job.evaluate:

@@ -1,0 +1,233 @@
+"""Each target is set up in a folder, and returns a function that makes one input and gives it to the product."""
+
+import base64
+import hashlib
+import io
+import json
+import tarfile
+from dataclasses import replace
+
+import numpy as np
+from nacl import bindings as sodium
+from nacl.secret import SecretBox
+
+import feltalgo
+from feltalgo.cli.explain import explain
+from feltalgo.jobs.aggregate import aggregate
+from feltalgo.jobs.pack import open_dataset, pack
+from feltalgo.jobs.policy import Policy
+from feltalgo.jobs.train import train
+from feltalgo.learners.job import Job
+from feltalgo.learners.registry import learner_for
+from feltalgo.protocol import framing
+from feltalgo.protocol.keys import PrivateKey, PublicKey
+from feltalgo.protocol.state import State
+from feltalgo.tables import ReadOptions
+from tests.fuzz import valid
+from tests.fuzz.mutations import Changer, changed_bytes
+from tests.fuzz.valid import AGGREGATOR, ANALYST
+
+
+def keys(folder):
+    def case(random):
+        if random.random() < 0.5:
+            key = PrivateKey.parse(changed_bytes(random, ANALYST.dumps().encode()), "The key")
+            assert key.open(key.public.seal(b"message")) == b"message"
+        else:
+            text = random.choice([random.randbytes(32).hex(), "0" * 64, "01" + "0" * 62]).encode()
+            text = changed_bytes(random, text) if random.random() < 0.8 else text
+            PublicKey.parse(text.decode(errors="surrogateescape"), "The key").seal(b"message")
+
+    return case
+
+
+def policies(folder):
+    changer, jobs = Changer(valid.POLICIES), [Job.parse(one) for one in valid.JOBS]
+
+    def case(random):
+        policy = Policy.parse(changer.text(random, random.choice(valid.POLICIES)))
+        assert Policy.parse(policy.dumps()) == policy
+        assert all(line.isprintable() for line in explain(policy))
+        for one in policy.filters.values():
+            assert np.isnan(one.apply(np.array([-1e9, 0, 0.3, 1e9, np.nan]))).tolist() == [0, 0, 0, 0, 1]
+        policy.check(random.choice(jobs))
+
+    return case
+
+
+def jobs(folder):
+    changer = Changer([*valid.JOBS, {"round": 1, "state": "AAAA", "lead": True, "seed": 1}])
+    return lambda random: learner_for(Job.parse(changer.text(random, random.choice(valid.JOBS))))
+
+
+def updates(folder):
+    rounds = valid.runs()[0]
+    changer = Changer(json.loads(AGGREGATOR.open(_split(one.updates[0], "update")[0])[64:]) for one in rounds)
+
+    def resealed(random, update):
+        """Anyone can seal to the aggregator, so the header and the body may be anything."""
+        sealed, rest = _split(update, "update")
+        header = json.loads(AGGREGATOR.open(sealed)[64:])
+        if random.random() < 0.2:
+            # Another layout, with a body of just its size.
+            for part in header["parts"]:
+                part.update(wide=random.choice([1, part["wide"]]), narrow=random.choice([0, 5]))
+            header["body_size"] = sum(48 * part["wide"] + 8 * part["narrow"] for part in header["parts"])
+            stream = sodium.crypto_secretstream_xchacha20poly1305_state()
+            rest = sodium.crypto_secretstream_xchacha20poly1305_init_push(
+                stream, bytes.fromhex(header["body_key"])
+            )
+            rest += sodium.crypto_secretstream_xchacha20poly1305_push(
+                stream, random.randbytes(header["body_size"])
+            )
+            text = json.dumps(header).encode()
+        else:
+            text = changer.text(random, header)
+        content = bytes(64) + text if random.random() < 0.98 else text[:30]
+        return framing.start("update", AGGREGATOR.public.seal(content)) + rest
+
+    def case(random):
+        given = list(random.choice(rounds).updates)
+        which, move = random.randrange(len(given)), random.random()
+        if move < 0.7:
+            given[which] = resealed(random, given[which])
+        elif move < 0.75:
+            given[which] = random.choice(random.choice(rounds).updates)
+        else:
+            given[which] = (
+                changed_bytes(random, given[which]) if move < 0.85 else _archive(random, given[which])
+            )
+        aggregate([_file(folder / str(i), raw) for i, raw in enumerate(given)], AGGREGATOR, folder / "model")
+
+    return case
+
+
+def models(folder):
+    rounds, standalone = valid.runs()
+    headers = [json.loads(_split(one.model, "global")[0]) for one in rounds]
+    sealed = [
+        text for header in headers for text in header["envelopes"] + [p["legend"] for p in header["parts"]]
+    ]
+    changer = Changer([*standalone, *(json.loads(_open(text)) for text in sealed)])
+    ANALYST.save(folder / "key")
+
+    def resealed(random, model):
+        """Anyone can seal to the analyst and work out a checksum."""
+        text, rest = _split(model, "global")
+        header, body, move = json.loads(text), bytearray(rest[:-32]), random.random()
+        part = random.choice([header["parts"][0], *header["parts"]])
+        if move < 0.5:
+            part["legend"] = _seal(changer.text(random, json.loads(_open(part["legend"]))))
+        elif move < 0.65:
+            envelopes = [json.loads(_open(one)) for one in header["envelopes"]]
+            context = changer.values(random, envelopes[0]["context"])
+            header["envelopes"] = [
+                _seal(json.dumps(one | {"context": context}).encode()) for one in envelopes
+            ]
+        elif move < 0.7:
+            part["names"] = [*part["names"][random.randrange(3) :], _seal(changer.text(random, "a"))]
+        elif move < 0.9:
+            for _ in range(random.choice([1, 1, 10])):  # Other sums under the same masks.
+                body[random.randrange(len(body))] ^= random.randrange(256)
+        text = json.dumps(header).encode() if move < 0.9 else changer.text(random, header)
+        content = framing.start("global", text) + body
+        return content + hashlib.sha256(content).digest()
+
+    def case(random):
+        move, model = random.random(), random.choice(rounds).model
+        if move < 0.35:
+            model = changer.text(random, random.choice(standalone))
+        elif move < 0.9:
+            model = resealed(random, model)
+        else:
+            model = changed_bytes(random, model) if move < 0.95 else _archive(random, model)
+        feltalgo.load_model(_file(folder / "model", model), folder / "key")
+
+    return case
+
+
+def packs(folder):
+    valid.table(0, 20).to_csv(folder / "table", index=False)
+    pack(folder / "table", folder / "pack", ReadOptions(header=True, text=("town",)), b"k" * 32)
+    text, table = _split((folder / "pack").read_bytes(), "pack")
+    read = {
+        "skip_lines": 0,
+        "separator": ",",
+        "encoding": "cp1252",
+        "decimal": ".",
+        "day_first": True,
+        "sheet": "a",
+    }
+    headers = [json.loads(text), json.loads(text) | {"read": read}]
+    changer = Changer(headers)
+
+    def case(random):
+        if random.random() < 0.7:
+            raw = framing.start("pack", changer.text(random, random.choice(headers))) + table
+        else:
+            raw = changed_bytes(random, framing.start("pack", text) + table)
+        dataset = open_dataset(_file(folder / "changed", raw))
+        list(dataset.table.frames(dataset.table.names))
+        dataset.signer()
+
+    return case
+
+
+def states(folder):
+    rounds = [one for one in valid.runs()[0] if one.state]
+    changer, key = Changer(one.state.values for one in rounds), b"s" * 32
+
+    def case(random):
+        one, move = random.choice(rounds), random.random()
+        text, weights = json.dumps(one.state.values).encode(), one.state.weights.tobytes()
+        if move < 0.8:
+            text = changer.text(random, one.state.values)
+        plain = len(text).to_bytes(4, "little") + text + weights
+        raw = framing.start(
+            "state", SecretBox(key).encrypt(changed_bytes(random, plain) if move > 0.85 else plain)
+        )
+        state = State.decrypt(changed_bytes(random, raw) if move > 0.95 else raw, key.hex())
+        job = random.choice(rounds).job if 0.75 < move < 0.85 else one.job
+        policy = replace(valid.POLICY, weights=random.random() < 0.8)
+        train(valid.sites()[0], Job.parse(job), state, policy, io.BytesIO())
+
+    return case
+
+
+TARGETS = {target.__name__: target for target in (updates, models, keys, policies, jobs, packs, states)}
+
+
+def _split(raw, kind):
+    file = io.BytesIO(raw)
+    return framing.read_start(file, kind, kind), file.read()
+
+
+def _open(sealed):
+    return ANALYST.open(base64.b64decode(sealed))
+
+
+def _seal(message):
+    return base64.b64encode(ANALYST.public.seal(message)).decode()
+
+
+def _file(path, raw):
+    path.write_bytes(raw)
+    return path
+
+
+def _archive(random, content):
+    """Ocean's outputs.tar, with a changed first header whose checksum is put right."""
+    out, member = io.BytesIO(), tarfile.TarInfo(random.choice(["outputs/model", "é" * 90 + "/model"]))
+    member.size = len(content)
+    with tarfile.open(
+        fileobj=out, mode="w", format=random.choice([tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+    ) as tar:
+        tar.addfile(member, io.BytesIO(content))
+    raw, move = bytearray(out.getvalue()), random.random()
+    if move < 0.6:
+        raw[156] = random.choice(b"0125LKSxgX")  # The member's type.
+    if 0.3 < move < 0.8:
+        size = random.choice([0, 1, -1, -512, -1024, 2**31, 2**40, 2**80])
+        raw[124:136] = (b"\xff" if size < 0 else b"\x80") + size.to_bytes(11, "big", signed=True)
+    raw[148:156] = b"%06o\0 " % sum(raw[:148] + b" " * 8 + raw[156:512])
+    return changed_bytes(random, raw[:1024]) + raw[1024:] if move > 0.8 else bytes(raw)

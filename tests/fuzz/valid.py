@@ -1,0 +1,129 @@
+"""The valid inputs that are changed: jobs for every learner, and all the files of their rounds."""
+
+import io
+import json
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from feltalgo.jobs.pack import open_dataset
+from feltalgo.jobs.policy import Policy
+from feltalgo.jobs.train import train
+from feltalgo.learners.job import Job
+from feltalgo.protocol.global_model import unmask
+from feltalgo.protocol.keys import PrivateKey
+from feltalgo.protocol.seal import Opened
+from feltalgo.protocol.state import State
+from feltalgo.protocol.total import Total
+from feltalgo.rounds.courses import Training
+from tests.support import job
+
+ANALYST, AGGREGATOR = PrivateKey(b"a" * 32), PrivateKey(b"g" * 32)
+POLICY = Policy(aggregation_key=AGGREGATOR.public, weights=True)
+_PLAIN = {"features": ["age", "dose"]}
+_NETWORK = {"hidden_layer_sizes": [3], "max_iter": 2, "random_state": 0}
+JOBS = [
+    job("Ridge", "visits", {"alpha": 0.5}, cross_validate=[0.1, 1], **_PLAIN),
+    job("LinearRegression", "visits", inference=True, evaluate=["r2"], exclude=["grade"]),
+    job("Lasso", -1, {"alpha": 0.01}, rounds=1, categories={"town": ["a", "b", None]}, features=[0, "town"]),
+    job("ElasticNet", "visits", {"l1_ratio": 0.3}, method="average", weighting="equal", **_PLAIN),
+    job("LassoLars", "visits", scale=True, fill={"weight": 70}),
+    job("PCA", None, {"n_components": 1}, **_PLAIN),
+    job("NearestCentroid", "grade", {"priors": "uniform"}, classes=["x", "y", "z"], **_PLAIN),
+    job("GaussianNB", "grade", evaluate=True, **_PLAIN),
+    job("LinearDiscriminantAnalysis", "grade", {"solver": "eigen", "shrinkage": 0.1}, **_PLAIN),
+    job("RidgeClassifier", "town", **_PLAIN),
+    job("LogisticRegression", "grade", {"class_weight": {"x": 2}, "C": 1.0}, rounds=2, **_PLAIN),
+    job("PoissonRegressor", "visits", {"alpha": 0}, inference=True, rounds=3, **_PLAIN),
+    job("SGDClassifier", "town", {"loss": "log_loss", "max_iter": 2}, rounds=2, **_PLAIN),
+    job("MLPClassifier", "grade", _NETWORK, rounds=1, **_PLAIN),
+    job("MLPRegressor", "visits", _NETWORK, rounds=1, **_PLAIN),
+    job("Summary"),
+    {"model_definition": [job(name)["model_definition"] for name in ("Mean", "Std")], "target_column": "age"},
+]
+JOBS = [one | {"public_key": ANALYST.public.hex} for one in JOBS]
+_OFFER = {
+    "id": "person",
+    "features": ["age"],
+    "target": "visits",
+    "sites": 2,
+    "samples": [100],
+    "predict": True,
+}
+_OFFER["where"] = {"town": {"values": ["a", "b"]}, "dose": {"edges": [0, 0.5, 1]}}
+POLICIES = [
+    json.loads(POLICY.dumps()),
+    json.loads(POLICY.dumps()) | {"vertical": _OFFER},
+    {
+        "format": "feltalgo/policy/v1",
+        "single_dataset": True,
+        "columns": ["age", "visits"],
+        "learners": ["Ridge"],
+    },
+    json.loads(POLICY.dumps())
+    | {
+        "analyst_key": ANALYST.public.hex,
+        "roster": ["1" * 64, "2" * 64],
+        "drop": ["town"],
+        "filters": {
+            "age": {"clip": [18, None], "round": 5},
+            "dose": {"bin": [0, 0.5, 1]},
+            "seen": {"clip": ["2020-01-01", "2030-01-01"], "bin": ["2020-01-01", "2021-01-01"]},
+        },
+    },
+]
+
+
+def table(seed, n=60):
+    random = np.random.default_rng(seed)
+    return pd.DataFrame(
+        {
+            "age": random.integers(18, 90, n),
+            "dose": random.random(n).round(3),
+            "weight": np.where(np.arange(n) % 7, random.normal(70, 9, n).round(1), np.nan),
+            "seen": pd.date_range("2020-01-01", periods=n).astype(str),
+            "town": random.choice(["a", "b"], n),
+            "grade": random.choice(["x", "y", "z"], n),
+            "visits": random.poisson(3, n),
+        }
+    )
+
+
+@dataclass(frozen=True)
+class Round:
+    job: dict
+    state: State | None
+    updates: list[bytes]
+    model: bytes
+
+
+@cache
+def sites():
+    return [open_dataset(table(seed)) for seed in (0, 1)]
+
+
+@cache
+def runs():
+    """Every round of every job, and each job's stand-alone model."""
+    rounds, models = [], []
+    for one in JOBS:
+        course = Training(one, weights=True)
+        state = course.start()
+        while True:
+            rounds.append(_round(course.job, state))
+            if not (state := course.advance(unmask(io.BytesIO(rounds[-1].model), ANALYST, "model"), state)):
+                break
+        models.append(json.loads(course.result().dumps()))
+    return rounds, models
+
+
+def _round(values, state):
+    total, updates, model = Total(), [], io.BytesIO()
+    for site in sites():
+        train(site, Job.parse(values), state, POLICY, update := io.BytesIO())
+        updates.append(update.getvalue())
+        total.add(Opened(io.BytesIO(updates[-1]), AGGREGATOR, "update"))
+    total.write(model)
+    return Round(values, state, updates, model.getvalue())
