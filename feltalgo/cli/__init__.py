@@ -4,6 +4,7 @@ Only the module of the chosen command is imported, so that a compute job starts 
 """
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -44,6 +45,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         module.run(args)
     except FeltError as error:
         return _fail(str(error))
+    except BrokenPipeError:  # Such as `| head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         return _fail(f"{where}{error.strerror or error}. Check the path, its permissions and the free space.")

@@ -86,10 +86,11 @@ class Site:
         parts = _Parts(selection, self._categorical, policy)
         n_rows = n_without_target = 0
         for block, positions in recoder(map(self._filtered, self.cells)):
+            folds = fold_of(positions) if selection.by_fold or selection.rows != "all" else None
             if selection.target is not None and (missing := np.isnan(block[:, -1])).any():
                 n_without_target += int(missing.sum())
-                block, positions = select(block, ~missing), positions[~missing]
-            folds = fold_of(positions) if selection.by_fold or selection.rows != "all" else None
+                parts.count_without_target(None if folds is None else folds[missing])
+                block, folds = select(block, ~missing), None if folds is None else folds[~missing]
             parts.count(block, folds)
             if folds is not None and selection.rows != "all":
                 mine = (folds == HELD_OUT) == (selection.rows == "held_out")
@@ -119,7 +120,7 @@ class _Parts:
 
     def __init__(self, selection: Selection, categorical: Sequence[bool], policy: Policy) -> None:
         self._selection, self._policy = selection, policy
-        self._sizes = np.zeros(N_FOLDS, np.int64)
+        self._sizes, self._without_target = np.zeros((2, N_FOLDS), np.int64)
         # Recoding within a fold would not help: a job without folds, less this one, shows what was recoded.
         # Where weights are accepted the analyst can single out rows anyway.
         strict = selection.by_fold and not policy.weights
@@ -132,6 +133,10 @@ class _Parts:
         for fold, census in enumerate(self._censuses):
             if (mine := np.equal(folds, fold)).any():  # type: ignore[arg-type]
                 census.count(select(block, mine))
+
+    def count_without_target(self, folds: NDArray[np.int64] | None) -> None:
+        if folds is not None and self._censuses:
+            self._without_target += np.bincount(folds, minlength=N_FOLDS)
 
     def check(self) -> None:
         selection = self._selection
@@ -152,10 +157,12 @@ class _Parts:
             raise PolicyError(
                 f'The hold-out, a fifth of the table, is too small: it needs {floor}. Remove "evaluate".'
             )
-        for column in (column for census in self._censuses for column in census.rare()):
+        rare = [column for census in self._censuses for column in census.rare()]
+        few_gaps = (self._without_target > 0) & (self._without_target < self._policy.min_count)
+        for column in rare + [-1] * int(few_gaps.any()):
             raise PolicyError(
                 f"In one fold, too few rows hold a value or gap of column {quoted(selection.names[column])}. "
-                'List it under "exclude", or remove "cross_validate".'
+                'Do without the column, or remove "cross_validate".'
             )
 
 

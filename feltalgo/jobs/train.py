@@ -147,7 +147,9 @@ class _Work:
     def _fit(
         self, site: Site, schema: Schema, request: Request | None, *, shared: bool, optional: bool = False
     ) -> None:
-        rows = SiteRows(site, schema, keep_gaps=self._learner.keeps_gaps)
+        # The analyst can scale moments afterwards. Here, the rounding of x - centre could pick out a row.
+        unscaled = schema.unscaled() if self._learner.sends_only_moments(request) else schema
+        rows = SiteRows(site, unscaled, keep_gaps=self._learner.keeps_gaps)
         sums = self._learner.contribute(rows, Step(schema, request, min_count=self._policy.min_count))
         legend = {"job": self._job.values, "schema": schema.to_json(), "request": request and request.values}
         self._add({"part": "fit", "shared": shared, **legend}, sums, site, optional=optional)

@@ -28,7 +28,7 @@ from feltalgo.protocol.ring import Floats
 from feltalgo.rows.schema import Schema
 
 MAX_CURVATURE_VALUES = 5_000_000
-_VALUES_A_ROUND = 800_000
+_VALUES_A_ROUND = 450_000
 _LOCAL_CELLS = 1_000_000
 _MOST_POINTS = 6
 _LENGTHS = (1, 0.5, 1.4, 2)

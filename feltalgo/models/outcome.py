@@ -78,10 +78,10 @@ def conclude(summed: Unmasked, weights: Floats | None = None, memo: Any = None) 
         own, schema = schema, first_schema(summed, learner, schema)
         if learner.any_order:
             total = dict(reordered(total, schema.features_in(own)))
-        if schema.scaling:
-            total = dict(rescaled(total, *schema.scaling))
     asked = legend.get("request", OBJECT, None)
     request = None if asked is None else Request(asked) if weights is None else Request(asked, weights)
+    if schema.scaling and learner.sends_only_moments(request):
+        total = dict(rescaled(total, *schema.scaling))
     with warnings.catch_warnings(record=True) as caught, np.errstate(all="ignore"):
         warnings.simplefilter("always")
         fit = learner.finish(total, Step(schema, request, memo))

@@ -124,6 +124,11 @@ class Schema:
         spread = np.repeat([column.spread for column in self.columns], widths)
         return (centre, spread) if centre.any() or (spread != 1).any() else None
 
+    def unscaled(self) -> "Schema":
+        return replace(
+            self, columns=tuple(replace(column, centre=0.0, spread=1.0) for column in self.columns)
+        )
+
     def by_key(self) -> "Schema":
         """The columns spelt and ordered as at any site that has them."""
         columns = (replace(column, name=column_key(column.name)) for column in self.columns)
