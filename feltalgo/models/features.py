@@ -5,17 +5,20 @@ from collections.abc import Iterator
 from feltalgo.errors import TableError
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.cells import Cells
-from feltalgo.rows.schema import Schema, Undeclared, find_columns
+from feltalgo.rows.schema import Column, Schema, Undeclared, find_columns
 from feltalgo.tables import Table
 
 
 def features(table: Table, schema: Schema) -> Iterator[Floats]:
     """Batches of features, with a row for each of the table's. Other columns are ignored."""
     names = _names(table, schema)
+    # A few rows cannot be trusted to show a column's kind.
     kinds = {
-        name: _kind(column.kind, column.levels) for name, column in zip(names, schema.columns, strict=True)
+        name: "text" if is_text(column) else column.kind
+        for name, column in zip(names, schema.columns, strict=True)
+        if column.kind != "category" or is_text(column)
     }
-    cells = Cells(table, names, {name: kind for name, kind in kinds.items() if kind}, limited=False)
+    cells = Cells(table, names, kinds, limited=False)
     for block in cells:
         for rows in schema.batches(len(block)):
             try:
@@ -46,8 +49,5 @@ def _names(table: Table, schema: Schema) -> list[str]:
     )
 
 
-def _kind(kind: str, levels: tuple[object, ...]) -> str | None:
-    """How to read a column. A few rows cannot be trusted to show its kind."""
-    if kind != "category":
-        return kind
-    return "text" if any(isinstance(level, str) for level in levels) else None
+def is_text(column: Column) -> bool:
+    return any(isinstance(level, str) for level in column.levels)
