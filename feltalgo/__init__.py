@@ -6,20 +6,35 @@ from typing import TYPE_CHECKING, Any
 from feltalgo.errors import FeltError
 
 if TYPE_CHECKING:
-    from feltalgo.api import evaluate, run
+    from feltalgo.api import discover, evaluate, join, predict_joined, run
     from feltalgo.jobs.policy import Policy
     from feltalgo.models.loading import load_model
     from feltalgo.models.standalone import save as save_model
     from feltalgo.rows.folds import fold_of
     from feltalgo.tables.options import ReadOptions
 
-__all__ = ["FeltError", "Policy", "ReadOptions", "evaluate", "fold_of", "load_model", "run", "save_model"]
+__all__ = [
+    "FeltError",
+    "Policy",
+    "ReadOptions",
+    "discover",
+    "evaluate",
+    "fold_of",
+    "join",
+    "load_model",
+    "predict_joined",
+    "run",
+    "save_model",
+]
 
 # Imported on first use, so that a compute job loads only its own code.
 _HOMES = {
     "Policy": "jobs.policy.Policy",
     "ReadOptions": "tables.options.ReadOptions",
+    "discover": "api.discover",
     "evaluate": "api.evaluate",
+    "join": "api.join",
+    "predict_joined": "api.predict_joined",
     "fold_of": "rows.folds.fold_of",
     "load_model": "models.loading.load_model",
     "run": "api.run",

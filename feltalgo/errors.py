@@ -25,6 +25,10 @@ class ProtocolError(FeltError):
     """A key, update or model is damaged, or does not belong with the others."""
 
 
+# What Python raises where a well-formed document holds arrays or names that do not fit together.
+MISFITS = (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError)
+
+
 def quoted(name: object) -> str:
     """A user's name for something, fit for one line of a log: short, with control characters escaped."""
     text = repr(name)

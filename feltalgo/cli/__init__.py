@@ -15,6 +15,7 @@ COMMANDS = {
     "demo": "train on a bundled table split over three sites, and compare with pooling it",
     "run": "train a model on files or Ocean DIDs, for as many rounds as it needs",
     "evaluate": "score a saved model on other sites",
+    "vertical": "list what sites offer for a vertical job, or predict for the people that they share",
     "show": "explain a model or a policy; write a model's HTML report",
     "predict": "score a table with a model",
     "export": "write a model as a stand-alone file, ONNX or skops",

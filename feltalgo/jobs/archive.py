@@ -1,5 +1,6 @@
 """A job's result, bare or inside Ocean's outputs.tar. Nothing is ever extracted to disk."""
 
+import os
 import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,16 +29,17 @@ def result(path: PathLike) -> Iterator[BinaryIO]:
             yield file
             return
         try:
-            with tarfile.open(fileobj=file, mode="r:") as archive:
-                found = [
-                    member
-                    for member in islice(archive, MAX_MEMBERS)
-                    if member.isfile() and not member.issparse() and PurePosixPath(member.name).name == RESULT
-                ]
-                if len(found) != 1:
-                    raise ProtocolError(
-                        f'{path} holds {len(found)} files named "{RESULT}", not one. Read the log of its job.'
-                    )
-                yield cast(BinaryIO, archive.extractfile(found[0]))
-        except tarfile.TarError:
+            archive = tarfile.open(fileobj=file, mode="r:")  # noqa: SIM115 (it holds nothing but our file)
+            members = list(islice(archive, MAX_MEMBERS))
+        except (tarfile.TarError, ValueError, OverflowError, MemoryError, OSError, RecursionError):
             raise framing.damaged(str(path)) from None
+        found = [
+            m for m in members if m.isfile() and not m.issparse() and PurePosixPath(m.name).name == RESULT
+        ]
+        if len(found) != 1:
+            raise ProtocolError(
+                f'{path} holds {len(found)} files named "{RESULT}", not one. Read the log of its job.'
+            )
+        if not 0 <= found[0].size <= os.fstat(file.fileno()).st_size - found[0].offset_data:
+            raise framing.damaged(str(path))
+        yield cast(BinaryIO, archive.extractfile(found[0]))

@@ -40,8 +40,7 @@ def from_job(table: Table, learner: Learner, policy: Policy) -> Selection:
     }
     if target is not None and learner.task == "classification":
         categories.add(target)
-    rows = "training" if job.evaluate else "all"
-    return Selection(features, target, frozenset(categories), rows, bool(job.cross_validate))  # type: ignore[arg-type]
+    return Selection(features, target, frozenset(categories)).for_training(job)
 
 
 def from_schema(table: Table, schema: Schema, policy: Policy) -> Selection:

@@ -1,7 +1,7 @@
 """What a job may see of a table: the columns that the policy offers, filtered, and under the floors."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from feltalgo.errors import PolicyError, TableError, quoted
 from feltalgo.jobs.policy import Policy
 from feltalgo.learners.base import Batch
+from feltalgo.learners.job import Job
 from feltalgo.learners.profile import Profile
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.cells import Cells
@@ -31,6 +32,9 @@ class Selection:
     """Features and target that are taken as labels."""
     rows: Literal["all", "training", "held_out"] = "all"
     by_fold: bool = False
+
+    def for_training(self, job: Job) -> "Selection":
+        return replace(self, rows="training" if job.evaluate else "all", by_fold=bool(job.cross_validate))
 
     @property
     def names(self) -> list[str]:

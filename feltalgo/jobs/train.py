@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any, BinaryIO
 
 from feltalgo.documents import OBJECT, Document, one_of
-from feltalgo.errors import JobError, PolicyError, ProtocolError
+from feltalgo.errors import MISFITS, JobError, PolicyError, ProtocolError
 from feltalgo.jobs import columns
 from feltalgo.jobs.pack import Dataset
 from feltalgo.jobs.policy import Policy
@@ -77,23 +77,35 @@ class _Work:
         )
         values.allow_only(["step", "nonce", "schema", "request", "fitted", "rows"])
         step, asked = values.get("step", one_of("open", "fit", "score")), values.get("request", OBJECT, None)
-        if asked is not None or step == "score":
+        chosen = asked is not None or step == "score"
+        if chosen:
             self._policy.check_weights("This round sends weights to the site")
         request = None if asked is None else Request(asked, state.weights)
-        if step == "open":
-            return self._first(request, opening=True)
-        schema = Schema.read(values.inner(values.get("schema", OBJECT)))
-        if bool(schema.classes) != (self._learner.task == "classification"):
-            raise values.fault("does not fit the job's model")
+        try:
+            if step == "open":
+                self._first(request, opening=True)
+            else:
+                self._later(values, request)
+        except MISFITS if chosen else ():
+            raise values.fault("does not fit the job's model") from None
+
+    def _later(self, state: Document, request: Request | None) -> None:
+        """A round on the analyst's schema."""
+        schema, task = Schema.read(state.inner(state.get("schema", OBJECT))), self._learner.task
+        has = (len(schema.classes) > 1, schema.target is not None, schema.n_features > 0)
+        if (
+            has != (task == "classification", task != "features", task != "target")
+            or len(schema.classes) == 1
+        ):
+            raise state.fault("does not fit the job's model")
         selection = columns.from_schema(self._table, schema, self._policy)
-        if step == "fit":
-            rows = "training" if self._job.evaluate else "all"
-            selection = replace(selection, rows=rows, by_fold=bool(self._job.cross_validate))  # type: ignore[arg-type]
-            return self._fit(Site(self._table, self._policy, selection), schema, request, shared=True)
+        if state.values["step"] == "fit":
+            site = Site(self._table, self._policy, selection.for_training(self._job))
+            return self._fit(site, schema, request, shared=True)
         site = Site(
-            self._table, self._policy, replace(selection, rows=values.get("rows", one_of("all", "held_out")))
+            self._table, self._policy, replace(selection, rows=state.get("rows", one_of("all", "held_out")))
         )
-        estimator = self._learner.build(read_attributes(values), schema)
+        estimator = self._learner.build(read_attributes(state), schema)
         self._add(
             {"part": "score"},
             metrics.contribute(estimator, SiteRows(site, schema, unseen=True), schema),

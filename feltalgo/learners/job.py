@@ -27,7 +27,7 @@ from feltalgo.tables.names import column_key
 MAX_ROUNDS = 1000
 _KEYS = (
     "model_definition", "target_column", "public_key", "features", "exclude", "classes", "categories", "fill",
-    "scale", "method", "weighting", "rounds", "evaluate", "cross_validate", "inference",
+    "scale", "method", "weighting", "rounds", "evaluate", "cross_validate", "inference", "vertical",
 )  # fmt: skip
 _FROM_RUN = ("round", "state", "lead")
 _COLUMN = TEXT | whole(-(10**6), 10**6)
@@ -56,6 +56,7 @@ class Job:
     evaluate: bool | list[str]
     cross_validate: bool | list[float]
     inference: bool
+    vertical: dict[str, Any] | None
     round: int | None
     state: str | None
     lead: bool
@@ -101,6 +102,7 @@ class Job:
                 "cross_validate", BOOLEAN | list_of(NOT_NEGATIVE, least=1, most=200), False
             ),
             inference=job.get("inference", BOOLEAN, False),
+            vertical=job.get("vertical", OBJECT, None),
             round=job.get("round", whole(1, MAX_ROUNDS), None),
             state=job.get("state", TEXT, None),
             lead=job.get("lead", BOOLEAN, False),

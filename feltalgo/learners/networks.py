@@ -1,13 +1,7 @@
-"""SGDClassifier and the MLPs, by federated averaging.
+"""SGDClassifier and the MLPs: their weights, and how scikit-learn trains them for an epoch."""
 
-From a random start, sites with different classes pull apart, and averaging takes dozens of rounds to
-mend that. So where it may, the analyst first asks for moments, and trains the common start on made-up
-rows that have them.
-"""
-
-from abc import abstractmethod
-from collections.abc import Iterator, Mapping
-from itertools import count, pairwise
+from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,26 +12,22 @@ from feltalgo.documents import (
     NOT_NEGATIVE,
     NULL,
     POSITIVE,
+    Rule,
     list_of,
     object_of,
     one_of,
     whole,
 )
 from feltalgo.errors import JobError
-from feltalgo.learners.averaging import average, flat, measurements, weigh
-from feltalgo.learners.base import COUNT, N_JOBS, SEED, VERBOSE, Batch, Fit, Learner, Request, Rows, Step
-from feltalgo.learners.classifiers import Classes, class_moments, class_weights
-from feltalgo.learners.moments import Moments
-from feltalgo.learners.sampling import gaussian, share
-from feltalgo.learners.sums import Sums
+from feltalgo.learners.base import COUNT, N_JOBS, SEED, VERBOSE, Batch
+from feltalgo.learners.classifiers import class_weights
+from feltalgo.learners.epochs import Epochs
+from feltalgo.learners.job import Job
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.labels import as_classes
 from feltalgo.rows.schema import Schema
 
-MAX_WEIGHTS = 30_000_000
-_CELLS_IN_MEMORY = 24_000_000
-_ROW_VISITS = 5_000_000
-_MOMENTS = {"moments": True}
+_BELOW_ONE = Rule("a number from 0 to below 1", lambda v: FRACTION.holds(v) and v < 1)
 _EPOCHS = {
     "alpha": NOT_NEGATIVE,
     "max_iter": COUNT,
@@ -52,145 +42,11 @@ _EPOCHS = {
 }
 
 
-class Averaged(Learner):
-    job_options = frozenset(["weighting"])
-    rounds = 5
-    scale = True
-    any_order = True
-    narrow: bool
-    later_epochs: int
-    """From a trained start, a site that goes on for long only drifts away from the others."""
-
-    @abstractmethod
-    def shapes(self, schema: Schema) -> list[tuple[int, ...]]:
-        """Of the weights. The first has a row for each feature."""
-
-    @abstractmethod
-    def random_start(self, schema: Schema) -> list[Floats]: ...
-
-    @abstractmethod
-    def attributes(self, tensors: list[Floats], rows_seen: float) -> dict[str, Any]: ...
-
-    @abstractmethod
-    def tensors(self, estimator: Any) -> list[Floats]: ...
-
-    @abstractmethod
-    def epoch(self, estimator: Any, batch: Batch) -> float:
-        """Train once on some rows, and return the loss."""
-
-    def first_request(self, rounds: int, *, classes_differ: bool) -> Request | None:
-        return Request(_MOMENTS) if rounds > 1 or classes_differ else None
-
-    def sends_only_moments(self, request: Request | None) -> bool:
-        return request is not None and request.values == _MOMENTS
-
-    def contribute(self, rows: Rows, step: Step) -> Sums:
-        if self.sends_only_moments(step.request):
-            return self._moments(rows, step.schema)
-        start = self._start(step)
-        seen = step.request.values["rows_seen"] if step.request else 0
-        sample, shares = share(rows, _CELLS_IN_MEMORY)
-        sizes = {0: len(sample.y)}
-
-        def samples() -> Iterator[Batch]:
-            nonlocal sample
-            for turn in count(1):
-                yield sample
-                if shares > 1:
-                    del sample
-                    sample = share(rows, _CELLS_IN_MEMORY, shares=shares, which=turn % shares)[0]
-                    sizes[turn % shares] = len(sample.y)
-
-        epochs = self.later_epochs if step.request else 10**9
-        tensors, visits = self._train(start, seen, samples(), shares, epochs, step.schema)
-        shared = weigh(tensors, start, sum(sizes.values()), equal=self.job.equal_weights, narrow=self.narrow)
-        return {**shared, "rows_seen": visits}
-
-    def finish(self, total: Sums, step: Step) -> Fit:
-        if self.sends_only_moments(step.request):
-            made_up = self._made_up(total, step.schema)
-            tensors, seen = self._train(flat(self.random_start(step.schema)), 0, made_up, 1, 40, step.schema)
-            report: dict[str, Any] = {"start": "trained on made-up rows with the pooled moments"}
-        else:
-            tensors, start = average(total), self._start(step)
-            seen = total["rows_seen"] + (step.request.values["rows_seen"] if step.request else 0)
-            report = dict(step.memo or {})
-            if len(start):
-                report["measurements"] = [*report.get("measurements", []), measurements(total, start)]
-        return Fit(
-            self.attributes(tensors, seen), report, Request({"rows_seen": seen}, flat(tensors)), report
-        )
-
-    def _start(self, step: Step) -> Floats:
-        if sum(np.prod(shape, dtype=float) for shape in self.shapes(step.schema)) > MAX_WEIGHTS:
-            raise JobError(f"The model would have over {MAX_WEIGHTS:,} weights. Make it smaller.")
-        return step.request.weights if step.request else flat(self.random_start(step.schema))
-
-    def _train(
-        self, start: Floats, seen: float, samples: Iterator[Batch], shares: int, epochs: int, schema: Schema
-    ) -> tuple[list[Floats], int]:
-        """The new weights, and how many rows were visited. An epoch is one of each of the `shares`."""
-        shapes = self.shapes(schema)
-        pieces = np.split(start.copy(), np.cumsum([np.prod(shape) for shape in shapes])[:-1])
-        tensors = [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=True)]
-        estimator = self.build(self.attributes(tensors, seen), schema)
-        # With a number for its seed, every epoch would shuffle the rows alike.
-        random = np.random.RandomState((self.params.get("random_state") or 0) + int(seen) & 0xFFFFFFFF)
-        estimator.set_params(verbose=0, random_state=random)
-        best, patience, visits = np.inf, 0, 0
-        for _ in range(min(epochs, estimator.max_iter)):
-            loss = 0.0
-            for _ in range(shares):
-                X, y, _ = next(samples)
-                y = estimator.classes_[y] if schema.classes else y
-                try:
-                    loss += self.epoch(estimator, Batch(X, y)) / shares
-                except ValueError:
-                    raise JobError(
-                        f'Training {self.name} diverged. Set "scale" in the job, or lower the learning rate.'
-                    ) from None
-                visits += len(y)
-                del X, y
-            patience = patience + 1 if estimator.tol is not None and loss > best - estimator.tol else 0
-            best = min(best, loss)
-            if patience > estimator.n_iter_no_change or visits >= _ROW_VISITS:
-                break
-        return self.tensors(estimator), visits
-
-    def _moments(self, rows: Rows, schema: Schema) -> Sums:
-        if not schema.classes:
-            return {"rows": sum((Moments.of(X, y) for X, y, _ in rows), Moments.empty(schema.n_features + 1))}
-        by_class = len(schema.classes) * schema.n_features**2 <= 2_000_000
-        return class_moments(rows, schema, products=not by_class, products_by_class=by_class)
-
-    def _made_up(self, total: Sums, schema: Schema) -> Iterator[Batch]:
-        """New rows for each epoch, so that there is nothing to learn by heart."""
-        random, n_rows = np.random.default_rng(self.params.get("random_state") or 0), 10_000
-        if not schema.classes:
-            for table in gaussian(total["rows"], n_rows, random):
-                yield Batch(table[:, :-1], table[:, -1])
-        groups = [total[f"class/{k}"] for k in range(len(schema.classes))]
-        if "rows" in total:
-            within = Classes.of(total, list(range(len(groups)))).within()
-            groups = [
-                Moments(group.count, group.origin, group.offset, within * group.count) for group in groups
-            ]
-        n_all = sum(group.count for group in groups)
-        sources = {
-            k: gaussian(g, int(n_rows * g.count / n_all) + 1, random) for k, g in enumerate(groups) if g.count
-        }
-        while True:
-            tables = {k: next(source) for k, source in sources.items()}
-            yield Batch(
-                np.vstack(list(tables.values())), np.repeat(list(tables), [len(t) for t in tables.values()])
-            )
-
-
-class SGDClassifier(Averaged):
+class SGDClassifier(Epochs):
     estimator = "sklearn.linear_model.SGDClassifier"
     task = "classification"
     narrow = False  # On unscaled columns its weights are huge.
-    later_epochs = 2
+    later_epochs = 1
     parameters = _EPOCHS | {
         "loss": one_of(
             "hinge", "log_loss", "modified_huber", "squared_hinge", "perceptron", "squared_error", "huber"
@@ -206,14 +62,17 @@ class SGDClassifier(Averaged):
         "n_jobs": N_JOBS,
     }
 
-    def shapes(self, schema: Schema) -> list[tuple[int, ...]]:
-        return [(schema.n_features, _n_outputs(schema)), (_n_outputs(schema),)]
-
-    def random_start(self, schema: Schema) -> list[Floats]:
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
         if self.params.get("alpha") == 0 and self.params.get("learning_rate", "optimal") == "optimal":
             raise JobError(
                 "'alpha' must be above 0 with the 'learning_rate' \"optimal\". Change one of them."
             )
+
+    def shapes(self, schema: Schema) -> list[tuple[int, ...]]:
+        return [(schema.n_features, _n_outputs(schema)), (_n_outputs(schema),)]
+
+    def random_start(self, schema: Schema) -> list[Floats]:
         return [np.zeros(shape) for shape in self.shapes(schema)]
 
     def attributes(self, tensors: list[Floats], rows_seen: float) -> dict[str, Any]:
@@ -231,7 +90,7 @@ class SGDClassifier(Averaged):
         return super().blank(schema, class_weight=given and class_weights(given, schema), **params)
 
 
-class MLPRegressor(Averaged):
+class MLPRegressor(Epochs):
     estimator = "sklearn.neural_network.MLPRegressor"
     task: Any = "regression"
     narrow = True
@@ -245,8 +104,8 @@ class MLPRegressor(Averaged):
         "learning_rate_init": POSITIVE,
         "momentum": FRACTION,
         "nesterovs_momentum": BOOLEAN,
-        "beta_1": FRACTION,
-        "beta_2": FRACTION,
+        "beta_1": _BELOW_ONE,
+        "beta_2": _BELOW_ONE,
         "epsilon": POSITIVE,
         "tol": NOT_NEGATIVE,
     }

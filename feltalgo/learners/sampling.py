@@ -1,5 +1,7 @@
 """Rows to fit on where the table is too large for memory, or is not here at all."""
 
+import itertools
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,25 +11,42 @@ from feltalgo.learners.moments import Moments
 from feltalgo.protocol.ring import Floats
 
 
-def share(rows: Rows, max_cells: int, *, shares: int = 1, which: int = 0) -> tuple[Batch, int]:
-    """One of some even shares of the rows, drawn from all over the table, and how many shares there are.
+class Shares:
+    """A table cut into as many even shares as it takes for one to fit in `max_cells`.
 
-    The table is cut into as many shares as it takes for one to fit in `max_cells`.
+    Each is drawn from all over the table, so a table that is sorted by its target does no harm.
     """
-    random = np.random.default_rng(0)
-    kept: list[tuple[np.ndarray, ...]] = []
-    cells = 0
-    for X, y, _ in rows:
-        lots = random.integers(0, 1 << 30, len(y))
-        mine = lots % shares == which
-        kept.append((np.ascontiguousarray(X[mine]), y[mine], lots[mine]))
-        cells += kept[-1][0].size
-        while cells > max_cells and not which:
-            shares *= 2
-            for i, piece in enumerate(kept):
-                kept[i] = tuple(array[piece[2] % shares == 0] for array in piece)
-            cells = sum(piece[0].size for piece in kept)
-    return Batch(*(np.concatenate([piece[i] for piece in kept]) for i in (0, 1))), shares
+
+    def __init__(self, rows: Rows, max_cells: int) -> None:
+        self._rows = rows
+        self.count, self.n_rows = 1, 0
+        self.current = self._draw(0, max_cells)
+
+    def in_turn(self) -> Iterator[Batch]:
+        """The shares, over and over. Only one is in memory at a time."""
+        for turn in itertools.count(1):
+            yield self.current
+            if self.count > 1:
+                del self.current
+                self.current = self._draw(turn % self.count, math.inf)
+
+    def _draw(self, which: int, max_cells: float) -> Batch:
+        random = np.random.default_rng(0)
+        kept: list[tuple[np.ndarray, ...]] = []
+        cells = self.n_rows = 0
+        for X, y, _ in self._rows:
+            self.n_rows += len(y)
+            lots = random.integers(0, 1 << 30, len(y), np.int32)
+            mine = lots % self.count == which
+            kept.append((X[mine], y[mine], lots[mine]))
+            cells += kept[-1][0].size + 4 * len(kept[-1][1])
+            while cells > max_cells:
+                self.count, cells = 2 * self.count, cells // 2
+                for i, piece in enumerate(kept):
+                    kept[i] = tuple(array[piece[2] % self.count == 0] for array in piece)
+        return Batch(
+            np.concatenate([piece[0] for piece in kept]), np.concatenate([piece[1] for piece in kept])
+        )
 
 
 def gaussian(moments: Moments, n_rows: int, random: np.random.Generator) -> Iterator[Floats]:

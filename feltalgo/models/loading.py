@@ -2,7 +2,7 @@
 
 from typing import Any, BinaryIO
 
-from feltalgo.errors import ProtocolError
+from feltalgo.errors import MISFITS, ProtocolError
 from feltalgo.files import PathLike
 from feltalgo.jobs import archive
 from feltalgo.models.outcome import conclude
@@ -27,7 +27,7 @@ def read_model(path: PathLike, key: PathLike | None = None) -> Model:
         summed = unmask(file, analyst_key(key), str(path))
     try:
         return conclude(summed).model
-    except (KeyError, IndexError, TypeError, ValueError, AttributeError):
+    except MISFITS:
         # Anyone can seal to the analyst's key, so what was inside may be anything.
         raise ProtocolError(
             f"{path} does not hold what its job's learner sends. Train with this release."

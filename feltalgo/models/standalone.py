@@ -8,7 +8,7 @@ import numpy as np
 
 from feltalgo import files
 from feltalgo.documents import OBJECT, Document
-from feltalgo.errors import FeltError, ProtocolError
+from feltalgo.errors import MISFITS, FeltError, ProtocolError
 from feltalgo.learners.attributes import plain, read_attributes
 from feltalgo.learners.base import Learner
 from feltalgo.learners.job import Job
@@ -69,7 +69,7 @@ class Model:
         """The fitted estimator that takes the schema's features."""
         try:
             return self.learner.build(self.attributes, self.schema)
-        except (KeyError, IndexError, TypeError, ValueError):
+        except MISFITS:
             raise ProtocolError(
                 "The model's fitted values do not fit its learner. Export it again."
             ) from None

@@ -13,6 +13,7 @@ _WORDS = {
     "global": "a global model",
     "state": "a round state",
     "pack": "a packed table",
+    "joint": "joint moments",
 }
 
 
