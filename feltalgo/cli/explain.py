@@ -81,7 +81,7 @@ def _columns(policy: Policy) -> Iterator[str]:
 
 def _filters(policy: Policy) -> Iterator[str]:
     for name, one in policy.filters.items():
-        yield f"Before any job sees it, column {quoted(name)} is {', then '.join(_steps(one)) or 'left as it is'}."
+        yield f"Before any job sees it, column {quoted(name)} is {', then '.join(_steps(one))}."
 
 
 def _steps(one: Filter) -> Iterator[str]:

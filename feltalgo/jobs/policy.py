@@ -91,7 +91,10 @@ class Policy:
             listed = policy.get(name, list_of(TEXT), None)
             return None if listed is None else tuple(listed)
 
-        filters = policy.get("filters", object_of(OBJECT), {})
+        given = policy.get("filters", object_of(OBJECT), {})
+        filters = {name: Filter.read(policy.inner(entry)) for name, entry in given.items()}
+        for name in (name for name, one in filters.items() if one in (Filter(), Filter(clip=(None, None)))):
+            raise policy.fault(f"has a filter for {quoted(name)} that changes nothing")
         if len(set(map(column_key, filters))) < len(filters):
             raise policy.fault("has two filters for one column")
         return cls(
@@ -103,7 +106,7 @@ class Policy:
             learners=names("learners"),
             columns=names("columns"),
             drop=names("drop") or (),
-            filters={name: Filter.read(policy.inner(entry)) for name, entry in filters.items()},
+            filters=filters,
             weights=policy.get("weights", BOOLEAN, False),
             analyst_key=key("analyst_key"),
             roster=tuple(site.lower() for site in policy.get("roster", list_of(HEX32, most=MAX_SITES), ())),
@@ -152,7 +155,7 @@ class Policy:
                     self.check_weights(
                         f"Unless {quoted(key)} is {rule.words}, it counts as weights for {name}"
                     )
-        vertical = job.values.get("vertical") is not None
+        vertical = job.vertical is not None
         if vertical and self.vertical is None:
             raise PolicyError(
                 "The owner's policy offers no vertical federation. Ask the owner for one that does."
