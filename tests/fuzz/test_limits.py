@@ -1,0 +1,24 @@
+"""Inputs that are small on disk and large once parsed. Random changes do not reach these sizes."""
+
+import pytest
+
+from feltalgo.documents import MAX_ITEMS, Document
+from feltalgo.errors import FeltError
+
+
+@pytest.mark.parametrize("item", [b"[]", b"{}", b'"ab"'])
+def test_a_flood_of_small_items_is_refused_before_it_is_parsed(item):
+    # The document is cut short, which a parser would report first.
+    with pytest.raises(FeltError, match="over 1,000,000 lists, objects and texts"):
+        Document.parse(b'{"a":[' + (item + b",") * MAX_ITEMS, "The header", FeltError)
+
+
+def test_a_models_many_numbers_are_no_flood():
+    raw = b'{"a":[' + b"0," * MAX_ITEMS + b"0]}"
+    assert len(Document.parse(raw, "The model", FeltError).values["a"]) == MAX_ITEMS + 1
+
+
+@pytest.mark.parametrize("depth", [20, 100_000])
+def test_deep_nesting_is_refused(depth):
+    with pytest.raises(FeltError, match=r"nested more than|not valid JSON"):
+        Document.parse(b'{"a":' + b"[" * depth + b"]" * depth + b"}", "The job", FeltError)
