@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import json
 import os
 from dataclasses import dataclass, field
 from typing import Any
@@ -52,4 +53,6 @@ class State:
 
 def salt_of(job: dict[str, Any], state: State | None) -> str:
     """Stands for one round of one job. A state has a random nonce, so the aggregator cannot work it out."""
+    # A job passes through Ocean Node's JavaScript, which has one kind of number and one zero.
+    job = json.loads(dumps(job), parse_int=float, parse_float=lambda text: float(text) + 0.0)
     return hashlib.sha256(dumps(job) + (state.dumps() if state else b"")).hexdigest()
