@@ -5,6 +5,7 @@ Only `OceanSettings` can be used without the `ocean` extra.
 """
 
 import sys
+import warnings
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,7 @@ __all__ = ["OceanAggregator", "OceanSettings", "OceanSites", "require_extra"]
 def require_extra() -> None:
     """Call this before importing any module here but `settings`."""
     if find_spec("ocean_lib") and find_spec("httpx"):
+        warnings.filterwarnings("ignore", "pkg_resources is deprecated", module="web3")
         # eth-account's py_ecc lifts the recursion limit so far that deeply nested JSON, from a node or in
         # a policy, would crash the interpreter. We use none of its deep arithmetic.
         limit = sys.getrecursionlimit()

@@ -2,10 +2,10 @@
 
 A job's record in the round's notes goes through these states:
 
-    {attempt}              not started
-    {attempt, tag, nonce}  written before the start is sent; the tag is in the job's public metadata
-    {attempt, tag, id}     started
-    {attempt + 1, failed}  ended without a result
+    {attempt}                      not started
+    {attempt, tag, by, nonce}      written before the start is sent; the tag is in the job's metadata
+    {attempt, tag, by, nonce, id}  started
+    {attempt + 1, failed}          ended without a result
 """
 
 import os
@@ -82,7 +82,7 @@ class Batch:
         for job in jobs:
             if go_on and "failed" in self._record(job):
                 self._fail(job, OceanError(self._record(job)["failed"]))
-            elif not self._sent(job):
+            else:
                 self._check(job)
         while True:
             # Learn what has been started before paying for anything.
@@ -96,12 +96,16 @@ class Batch:
             if not self._open:
                 break
             time.sleep(self._session.settings.poll_seconds)
-        if go_on or not self._failures:
+        if not any(map(self._sent, self._failures)):  # or else a job may still be reading them
             staging.clear(self._session, self._round)
         return self._failures
 
     def _check(self, job: Job) -> None:
         with blaming(job.label), suppress(Unreachable):  # the loop gives a silent node time
+            if self._sent(job):
+                if (began := self._record(job)["by"]) != self._starter(job):
+                    raise OceanError(f"Its job was started {began}. Resume with that wallet and node.")
+                return
             if not job.fits():
                 raise OceanError(
                     f"The job is over a node's limit of {MAX_REQUEST} bytes. Declare less in it."
@@ -148,7 +152,7 @@ class Batch:
         noted = self._record(job)
         for job_id, status in statuses.items():
             if status.get("metadata") == {"feltalgo": noted["tag"]}:
-                return self._note(job, tag=noted["tag"], id=job_id)
+                return self._note(job, **noted, id=job_id)
         waited = time.monotonic() - self._since.setdefault(job, time.monotonic())
         if waited >= START_SECONDS or job.target.node.last_nonce() < noted["nonce"]:
             del self._since[job]
@@ -196,14 +200,18 @@ class Batch:
         request = job.request(self._purse.orders(job.target))
         request["metadata"] = {"feltalgo": tag}
         request["datasets"] += [staging.stage(self._session, node, path, self._round) for path in job.files]
-        self._note(job, tag=tag, nonce=node.next_nonce())
+        self._note(job, tag=tag, by=self._starter(job), nonce=node.next_nonce())
         try:
             job_id = node.start(request)
         except Refused:
             self._note(job)
             raise
-        self._note(job, tag=tag, id=job_id)
+        self._note(job, **self._record(job), id=job_id)
         self._say(job, f"started job {printable(job_id)}")
+
+    def _starter(self, job: Job) -> str:
+        """Any other wallet or node would not find the job, and it would be paid for again."""
+        return f"by {self._session.wallet.address} on {job.target.node}"
 
     def _nodes(self) -> list[Node]:
         return list(dict.fromkeys(job.target.node for job in self._open))

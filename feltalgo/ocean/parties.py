@@ -1,5 +1,6 @@
 """Sites and an aggregator that are compute jobs, for the loop of rounds."""
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from feltalgo import files
-from feltalgo.errors import FeltError, PolicyError
+from feltalgo.errors import FeltError, JobError, PolicyError
 from feltalgo.jobs.policy import Policy
 from feltalgo.learners.job import Job as Task
 from feltalgo.ocean import staging
@@ -64,6 +65,7 @@ class OceanSites:
 
     def prepare(self, job: dict[str, Any], rounds: int, folder: RunFolder, progress: Progress) -> None:
         purse, task = _purse(self._session, folder), Task.parse(job)
+        json.loads(json.dumps(job), parse_int=_check_whole)
         round = next(round for round in map(folder.round, count(1)) if not round.model.exists())
         targets: dict[str, Target] = {}
         faults: dict[int, FeltError] = {}
@@ -188,6 +190,11 @@ def _aggregation(session: Session, folder: RunFolder) -> Target:
 @lru_cache(maxsize=1)
 def _purse(session: Session, folder: RunFolder) -> Purse:
     return Purse(session, folder.notes)
+
+
+def _check_whole(digits: str) -> None:
+    if abs(int(digits)) > 2**53:
+        raise JobError("The job has a whole number over 2**53, which a node would round. Write it as text.")
 
 
 def _name(site: int) -> str:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from feltalgo.ocean.documents import Service, checked_address
-from feltalgo.ocean.errors import OceanError, expecting
+from feltalgo.ocean.errors import OceanError, blaming, expecting
 from feltalgo.ocean.node import Json
 from feltalgo.ocean.session import Session
 from feltalgo.ocean.targets import Target
@@ -51,13 +51,14 @@ class Purse:
             with expecting(f"The quote from {target.node}"):
                 payment = answer["payment"]
                 items = zip(target.services, [answer["algorithm"], *answer["datasets"]], strict=True)
-                fees = {service: item["providerFee"] for service, item in items if not item["validOrder"]}
-                amounts = [int(payment["amount"]), *(int(fee["providerFeeAmount"]) for fee in fees.values())]
-                if min(amounts) < 0 or checked_address(payment["payee"]) != target.payee:
-                    raise ValueError
-                escrow, token = checked_address(payment["escrowAddress"]), target.terms["payment"]["token"]
-                seconds = int(payment["minLockSeconds"])
-            self._quotes[target.services] = Quote(escrow, token, target.payee, amounts[0], seconds, fees)
+                self._quotes[target.services] = Quote(
+                    checked_address(payment["escrowAddress"]),
+                    target.terms["payment"]["token"],
+                    target.payee,
+                    _amount(payment["amount"]),
+                    _amount(payment["minLockSeconds"]),
+                    {service: _fee(item["providerFee"]) for service, item in items if not item["validOrder"]},
+                )
         return self._quotes[target.services]
 
     def orders(self, target: Target) -> dict[Service, str | None]:
@@ -69,7 +70,8 @@ class Purse:
         chain, settings = self._session.chain, self._session.settings
         plan: Ledger = {}
         for name, target in jobs.items():
-            quote = self.quote(target)
+            with blaming(name.capitalize()):
+                quote = self.quote(target)
             plan[name] = Counter({quote.token: quote.amount})
             for service, fee in quote.fees.items():
                 if (entry := self._entry(service, target.payee)) not in plan:
@@ -160,6 +162,20 @@ class Purse:
 
     def _ledger(self) -> Ledger:
         return {name: Counter(cost) for name, cost in self._notes.get("ledger", {}).items()}
+
+
+def _amount(value: str | int) -> int:
+    if not 0 <= int(value) < 2**200:
+        raise ValueError
+    return int(value)
+
+
+def _fee(fee: Json) -> Json:
+    return (
+        {name: checked_address(fee[name]) for name in ("providerFeeAddress", "providerFeeToken")}
+        | {name: _amount(fee[name]) for name in ("providerFeeAmount", "validUntil", "v")}
+        | {name: str(fee[name]) for name in ("providerData", "r", "s")}
+    )
 
 
 def _key(service: Service, payee: str) -> str:

@@ -7,7 +7,7 @@ from eth_account.signers.local import LocalAccount
 
 from feltalgo.ocean import wallet
 from feltalgo.ocean.documents import checked_did
-from feltalgo.ocean.errors import OceanError, Unreachable
+from feltalgo.ocean.errors import OceanError, Refused, Unreachable
 from feltalgo.ocean.node import Json, Node, plain_url
 from feltalgo.ocean.settings import OceanSettings
 
@@ -43,14 +43,14 @@ class Session:
 
     def resolve(self, did: str) -> tuple[Node, Json]:
         """An asset's document, from the first of the named nodes that has it."""
-        silence = None
+        trouble = None
         for node in self.named_nodes:
             try:
                 if document := node.resolve(checked_did(did)):
                     return node, document
-            except Unreachable as error:
-                silence = error
-        raise silence or OceanError(
+            except (Refused, Unreachable) as error:
+                trouble = error
+        raise trouble or OceanError(
             f"{did} is unknown to {', '.join(map(str, self.named_nodes))}. "
             "Check the DID, or add the node that it was published on with --node."
         )

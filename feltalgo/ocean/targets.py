@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import httpx
 
+from feltalgo.errors import FeltError
 from feltalgo.ocean import documents
 from feltalgo.ocean.documents import AGGREGATE, TRAIN, Algorithm, Service, checked_address, checked_did
-from feltalgo.ocean.errors import OceanError, expecting
+from feltalgo.ocean.errors import OceanError, Refused, Unreachable, expecting
 from feltalgo.ocean.node import Json, Node
 from feltalgo.ocean.session import Session
 
@@ -92,26 +93,26 @@ class Finder:
         for did in named or dict.fromkeys(did for did in listed if did != "*"):
             try:
                 algorithm = self._algorithm(node, checked_did(did))
-                if algorithm is None:
-                    raise OceanError(f"{did} is not a training algorithm that {node} knows. Check the DID.")
-                service = algorithm.service_on(node.url)
-                if service is None:
-                    raise OceanError(
-                        f"{did} was not published for {node}. Publish it again with that --node."
-                    )
-            except OceanError as fault:
-                if type(fault) is not OceanError:  # the node's trouble, and not this algorithm's
-                    raise
-                faults.append(fault)
+            except (Refused, Unreachable):
+                raise
+            except FeltError as fault:  # another of the table's algorithms may be sound
+                faults.append(str(fault))
                 continue
-            if algorithm.trusted_by(rules, service):
+            if algorithm is None:
+                if named:
+                    faults.append(f"{did} is not a training algorithm that {node} knows. Check the DID.")
+            elif (service := algorithm.service_on(node.url)) is None:
+                faults.append(f"{did} was not published for {node}. Publish it again with that --node.")
+            elif algorithm.trusted_by(rules, service):
                 usable.append((algorithm, service))
         if len(usable) > 1 and not named:
             choices = ", ".join(algorithm.did for algorithm, _ in usable)
             raise OceanError(f"It allows several training algorithms. Choose with --algorithm: {choices}.")
         if usable:
             return usable[0]
-        raise next(iter(faults), None) or OceanError(
+        if faults:
+            raise OceanError(faults[0])
+        raise OceanError(
             f"The algorithm{' ' + ', '.join(named) if named else ''} is not allowed on this table. "
             "Ask its owner to add it with `feltalgo publish allow`, or name another with --algorithm."
         )

@@ -17,6 +17,7 @@ import time
 import urllib.error
 import urllib.request
 import uuid
+from decimal import Decimal
 from urllib.parse import parse_qsl, urlsplit
 
 import ecies
@@ -39,6 +40,16 @@ class No(Exception):
 
 def sha256(content):
     return hashlib.sha256(content).hexdigest()
+
+
+def as_javascript(text):
+    """JSON as it is after a trip through the node: 100.0 comes out as 100."""
+
+    def number(digits):
+        value = float(digits)
+        return int(Decimal(repr(value))) if value.is_integer() and abs(value) < 1e21 else value
+
+    return json.loads(text, parse_int=number, parse_float=number)
 
 
 def tar(members):
@@ -76,6 +87,7 @@ class StandIn(Server):
         """Forget all but the index."""
         self.jobs, self.buckets, self.nonces, self.requests = {}, {}, {}, []
         self.has_buckets = self.has_free = self.indexing = True
+        self.expired_up_to = 0  # the last block whose orders have run out, if their service has a timeout
         self.slots, self.price, self.fee = 3, 1, 0
         self.rate_limit, self.clock, self._window = math.inf, time.monotonic, [-math.inf, 0]
         self.outcome = lambda request: None  # or, for a job that is not to be run: exit, oom, log, output
@@ -101,7 +113,7 @@ class StandIn(Server):
                 is_json = "json" in headers.get("Content-Type", "") and body
                 if is_json and len(body) > 102_400:
                     return 413, b"<!DOCTYPE html> PayloadTooLargeError: request entity too large"
-                values = dict(parse_qsl(url.query)) | (json.loads(body) if is_json else {})
+                values = dict(parse_qsl(url.query)) | (as_javascript(body) if is_json else {})
                 status, result = 200, self._route(method, url.path, values, b"" if is_json else body)
                 self.after(method, url.path)
             except No as refusal:
@@ -266,7 +278,7 @@ class StandIn(Server):
         return any(
             (event.address, event.args.consumer, event.args.serviceIndex) == wanted
             and event.transactionHash.hex() == item["transferTxId"]
-            and not 0 < service["timeout"] < time.time() - event.args.timestamp
+            and not (service["timeout"] and block <= self.expired_up_to)
             for event in self.chain.events("ERC20Template", "OrderStarted", block)
         )
 

@@ -64,6 +64,7 @@ def test_what_is_wrong_with_the_federation_stops_the_run_before_any_job(world):
             ("no fewer than 3 sites", [world.sites[0], picky], {}),
             ("aggregation key", [first, second], {}),
             ("two or more sites", world.sites[:1], {}),
+            (r"over 2\*\*53", world.sites, {"task": job() | {"categories": {"sex": [2**53 + 1]}}}),
             ("given twice", world.sites[:1] * 2, {}),
             (
                 rf"^Site 1 .*{other['training']} is not allowed",
@@ -127,11 +128,14 @@ def test_an_unreachable_node(world):
     assert_nothing_started(world)
 
 
-def test_a_node_that_falls_silent_keeps_its_job_for_the_resumed_run(world):
+def test_a_node_that_falls_silent_keeps_its_job_for_the_resumed_run(world, monkeypatch):
     node = world.nodes[1]
     node.before = lambda *request: node.jobs and hang_up(*request)
     fails(world, r"^Site 3 .*unreachable.*run again later", patience=0.3)
     node.before = lambda *request: None
+    with monkeypatch.context() as patch:
+        patch.setenv("FELTALGO_WALLET_KEY", world.owner.key.hex())
+        fails(world, f"started by {world.analyst.address} .* Resume with that wallet")
     assert_pooled(world.run(), Ridge())
     assert len(world.jobs()) == 3
 
@@ -184,6 +188,11 @@ def test_a_failed_site_is_left_out_only_when_the_analyst_asks(world):
     model = world.run(sites=sites, skip_failed_sites=True)
     assert_pooled(model, Ridge(), TABLE[60:])
     assert model.report_["n_sites"] == 2 and len(world.jobs()) == 3
+
+
+def test_a_run_can_go_on_without_a_node_that_has_gone_for_good(world):
+    world.nodes[1].before = hang_up
+    assert_pooled(world.run(skip_failed_sites=True), Ridge(), TABLE[:200])
 
 
 def test_a_site_is_not_left_out_if_too_few_would_remain(world):

@@ -16,7 +16,7 @@ from sklearn.linear_model import Ridge
 from web3 import HTTPProvider
 
 from feltalgo.errors import FeltError
-from feltalgo.ocean import jobs
+from feltalgo.ocean import chain, jobs
 from feltalgo.ocean.node import Node
 from feltalgo.rounds.folder import Notes
 from tests.ocean.stand_in import STARTS, No
@@ -98,6 +98,18 @@ def test_another_attempt_at_a_failed_job_counts_against_the_cap(world):
     assert len(world.jobs()) == 4
 
 
+def test_an_order_that_expires_between_rounds_is_placed_again(world):
+    def expire(request):
+        if len(world.jobs()) == 2:
+            world.node.expired_up_to = world.chain.web3.eth.block_number
+
+    world.node.outcome = expire
+    sites = [world.index_table(timeout=3600), world.sites[1]]
+    model = world.run(job("LogisticRegression", "high", rounds=2), sites, paid=True, max_cost=40)
+    assert model.report_["rounds"] == 2
+    assert sorted(Counter(world.chain.orders_of(world.analyst)).values()) == [1, 1, 2]
+
+
 class Killed(BaseException):
     pass
 
@@ -130,6 +142,9 @@ def test_killed_after_every_step_a_run_loses_nothing_and_pays_nothing_twice(worl
     fatal(Node, "start", lambda *_: True)
     fatal(Node, "upload", first_upload)
     fatal(Notes, "update", is_new)
+    # Only ocean-lib's contract objects, which are slow to make and hold no state, outlive a run.
+    contracts = chain.Chain(world.chain.url, world.analyst)
+    monkeypatch.setattr(chain, "Chain", lambda rpc, wallet: contracts)
     sites = [world.index_table(TABLE[:200]), world.sites[2]]
     world.node.fee = 1
     for _ in range(100):

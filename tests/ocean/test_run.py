@@ -1,9 +1,10 @@
 """Whole runs: publish, allow, train, aggregate, download and predict."""
 
 import base64
-import io
 import json
 import re
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -13,6 +14,8 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 import feltalgo
 from feltalgo.ocean import node as client
+from feltalgo.protocol import framing
+from feltalgo.protocol.keys import analyst_key
 from feltalgo.protocol.state import State
 from tests.ocean.world import FEATURES, TABLE, X, assert_pooled, cli, job, ok
 
@@ -35,12 +38,13 @@ def test_from_the_command_line_to_predictions_that_match_pooling(world, tmp_path
     for name in ("model.json", "fetched.json"):
         assert_pooled(feltalgo.load_model(name), Ridge(alpha=0.1))
     X.to_csv("new.csv", index=False)
-    predicted = pd.read_csv(io.StringIO(ok("predict", "fetched.json", "new.csv").out)).iloc[:, -1]
+    ok("predict", "fetched.json", "new.csv", "--out", "predicted.csv")
+    predicted = pd.read_csv("predicted.csv").iloc[:, -1]
     np.testing.assert_allclose(predicted, Ridge(alpha=0.1).fit(X, TABLE.target).predict(X), rtol=1e-8)
     assert not any(bucket for bucket in world.node.buckets.values())
 
 
-def test_many_paid_rounds_reach_the_pooled_optimum_and_make_nothing_secret_public(world, tmp_path):
+def test_many_paid_rounds_reach_the_pooled_optimum_and_make_nothing_secret_public(world):
     asked = []
     model = world.run(
         job("LogisticRegression", "high", C=100.0),
@@ -61,7 +65,12 @@ def test_many_paid_rounds_reach_the_pooled_optimum_and_make_nothing_secret_publi
     secrets = {value.split(":")[-1] for algorithm in algorithms for value in algorithm["envs"].values()}
     assert world.key.raw.hex() in secrets and len(secrets) == 1 + rounds  # and one key for each round's state
     secrets |= {world.analyst.key.hex()[2:], "table-token-4711"}
-    secrets.add((tmp_path / "config/feltalgo/analyst.key").read_text().strip().split(":")[-1])
+    secrets.add((analyst := analyst_key(None)).raw.hex())
+    for path in world.run_folder.glob("round-*/global-model"):
+        with path.open("rb") as file:
+            envelopes = json.loads(framing.read_start(file, "global", ""))["envelopes"]
+        secrets |= {json.loads(analyst.open(base64.b64decode(sealed)))["seed"] for sealed in envelopes}
+    assert len(secrets) == 4 + 4 * rounds
     public = "".join(node.public() for node in world.nodes)
     assert not [secret for secret in secrets if secret in public]
     for algorithm in algorithms:
@@ -101,6 +110,42 @@ def test_an_analyst_hands_the_updates_to_the_holder_and_resumes(world):
     expected = Ridge().fit(TABLE[columns], TABLE.target).predict(TABLE[columns])
     np.testing.assert_allclose(feltalgo.load_model("model.json").predict(TABLE[columns]), expected, rtol=1e-8)
     assert len(world.jobs()) == 3
+
+
+def test_a_closed_federation_is_summed_whole_or_not_at_all(world, tmp_path):
+    roster = []
+    for number, part in enumerate(world.parts):
+        part.to_csv("site.csv", index=False)
+        roster.append(ok("pack", "site.csv", "--out", f"{number}.pack").out.strip())
+    policy = world.write_policy(roster=roster, analyst_key=analyst_key(None, create=True).public)
+    assert "Publish it with --closed" in cli(*world.algorithms_command(policy, "--open")).err
+    training = world.publish_algorithms(policy, "--closed", nodes=[world.node])["training"]
+    sites = [world.publish_table((tmp_path / f"{n}.pack").read_bytes(), algorithm=training) for n in range(3)]
+    with pytest.raises(feltalgo.FeltError, match="no fewer than 3 sites"):
+        world.run(sites=sites[:2])
+    assert not world.jobs()
+    world.run_folder = tmp_path / "whole"
+    assert_pooled(world.run(sites=sites), Ridge())
+
+
+def test_one_table_alone_where_its_policy_allows_that(world):
+    policy = world.write_policy(aggregation_key=None, single_dataset=True)
+    published = world.publish_algorithms(policy, "--open", nodes=[world.node])
+    assert "aggregation" not in published
+    assert_pooled(world.run(sites=[world.publish_table(TABLE, algorithm=published["training"])]), Ridge())
+
+
+def test_the_entry_commands_and_local_runs_import_nothing_of_the_extra():
+    modules = "cli.train, cli.aggregate, cli.run, cli.publish, cli.download, jobs.train, jobs.aggregate"
+    code = f"import sys, feltalgo.{modules.replace(' ', ' feltalgo.')}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "feltalgo.jobs.train" in loaded
+    assert not {"httpx", "web3", "eth_account", "ocean_lib", "feltalgo.ocean.node"} & set(loaded)
+
+
+@pytest.mark.parametrize("alpha", [-0.0, 1.2345678901234567e20])
+def test_numbers_that_the_nodes_javascript_respells(world, alpha):
+    assert_pooled(world.run(job(alpha=alpha), world.sites[:2]), Ridge(alpha=alpha), TABLE[:200])
 
 
 class Warp:
