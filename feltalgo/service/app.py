@@ -50,7 +50,9 @@ async def _refuse(request: Request, error: Any) -> JSONResponse:
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         where = quoted(".".join(map(str, first["loc"])))
-        error = Refusal(422, f"{where} is not valid: {first['msg']}. /openapi.json describes the request.")
+        unparsed = isinstance(error.body, bytes)  # As `curl -d` sends it.
+        cause = "it needs Content-Type: application/json" if unparsed else first["msg"]
+        error = Refusal(422, f"{where} is not valid: {cause}. /openapi.json describes the request.")
     elif not isinstance(error, Refusal):
         logging.getLogger("uvicorn.error").error("The data folder cannot be used: %s", error)
         error = Refusal(507, "The service cannot use its disk. Ask the operator to check the free space.")

@@ -19,6 +19,7 @@ MAX_PAGE = 10_000
 MAX_ROUND = 1_000_000
 _BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 _PROBLEMS = {
+    400: "The body was cut off, or cannot be parsed",
     401: "The API key or secret is missing, wrong or revoked",
     404: "You have no such store, or it has no such model",
     408: "The body stalled",
@@ -40,7 +41,7 @@ def _creates(model: type, *statuses: int) -> dict[str, Any]:
     return {
         "status_code": 201,
         "response_model": model,
-        "responses": {200: there, **_answers(408, 413, *statuses)},
+        "responses": {200: there, **_answers(400, 408, 413, *statuses)},
     }
 
 

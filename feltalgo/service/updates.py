@@ -37,12 +37,6 @@ def check(path: Path, key: PrivateKey) -> Terms:
             )
         try:
             update = Opened(file, key, "The upload")
-            if update.header.values.get("scheme") != "sum":
-                raise Refusal(
-                    422,
-                    "The service takes only masked sums, not the updates of a vertical job. Give those to "
-                    "`feltalgo aggregate`.",
-                )
             update.finish()
             return Terms.read(update.header)
         except ProtocolError as error:

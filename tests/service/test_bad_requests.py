@@ -4,7 +4,6 @@ import time
 
 import pytest
 
-from feltalgo.protocol import seal
 from feltalgo.protocol.keys import PrivateKey
 from feltalgo.service.gate import Limits
 from tests.service.running import in_thread, until
@@ -47,13 +46,11 @@ def test_damaged_uploads(service, client, refuses):
     refuses(client.upload(service.update("A", to=PrivateKey.generate().public)), 422, "wrong key")
 
 
-def test_an_archive_or_another_scheme_is_named(service, client, refuses):
-    packed, vertical = io.BytesIO(), io.BytesIO()
+def test_an_archive_is_named(service, client, refuses):
+    packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w") as archive:
         archive.addfile(tarfile.TarInfo("outputs/model"))
     refuses(client.upload(packed.getvalue()), 422, 'Send the file named "model"')
-    seal.write(vertical, {"scheme": "other"}, [], 0, to=service.key)
-    refuses(client.upload(vertical.getvalue()), 422, "vertical")
 
 
 def test_oversized_requests(service, client, refuses):
@@ -82,6 +79,7 @@ def test_bad_names_and_values(client, refuses):
     refuses(client.get("stores/s/models?state=done"), 422, "'sent', 'aggregated' or 'fetched'")
     refuses(client.aggregate(json={"update": []}), 422, "body.update")
     refuses(client.aggregate(json={"updates": []}), 422, "body.updates")
+    refuses(client.aggregate(content="{}"), 422, "Content-Type: application/json")
     refuses(client.aggregate(), 404, "no updates")
 
 
