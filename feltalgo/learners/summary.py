@@ -1,24 +1,19 @@
 """A summary of all columns: counts, gaps, mean, spread, correlations, levels and histograms.
 
-It needs the profile's mean and spread, to which the sites standardise. A site bins each column on a grid
-that only its own rows decide, and merges the bins that are below its floor. Whatever grid the analyst
-asks for shows no more than that one histogram.
+It needs the profile's mean and spread of each column, about which the sites' sums meet.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from feltalgo.learners.base import Fit, Learner, Rows, Step
-from feltalgo.learners.moments import ColumnMoments
+from feltalgo.learners import histograms
+from feltalgo.learners.base import Batch, Fit, Learner, Rows, Step
+from feltalgo.learners.sampling import Shares
 from feltalgo.learners.sums import Sums, Tensor
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.schema import Column
-
-QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
-_BINS = 512
-_OWN_BINS = 1024
-_SHOWN_BINS = 32
 
 
 class Summary(Learner):
@@ -30,124 +25,118 @@ class Summary(Learner):
     def contribute(self, rows: Rows, step: Step) -> Sums:
         schema = step.schema
         columns = [column for column in schema.columns if column.kind != "category"]
-        numeric = schema.starts[:-1][[column.kind != "category" for column in schema.columns]]
-        centre, spread = np.array([[c.centre for c in columns], [c.spread for c in columns]])
-        own, sums, pairs = (
-            ColumnMoments(len(columns)),
-            np.zeros(schema.n_features),
-            np.zeros((4, *[len(columns)] * 2)),
-        )
-        for X, _, _ in rows:
-            sums += np.nansum(X, axis=0)
-            own.add(X[:, numeric])
-            scaled = (X[:, numeric] - centre) / spread
-            present, scaled = 1.0 * ~np.isnan(scaled), np.nan_to_num(scaled, copy=False)
-            pairs += [present.T @ present, scaled.T @ present, (scaled**2).T @ present, scaled.T @ scaled]
-        sums[numeric] = 0
+        is_level = np.repeat([column.kind == "category" for column in schema.columns], np.diff(schema.starts))
+        pairs, levels = _Pairs(len(columns), gaps=schema.gaps), np.zeros(schema.n_features)
 
-        # About half of Scott's width, so that the bins of a small site are wide.
-        counts = np.maximum(own.counts, 1)
-        width = _power_of_two(2 * np.sqrt(own.squares / counts) / np.cbrt(counts))
-        first = np.floor(own.mean / width) - _OWN_BINS // 2
-        binned = np.zeros((len(columns), _OWN_BINS))
-        for X, _, _ in rows:
-            at = np.clip(np.floor(X[:, numeric] / width) - first, 0, _OWN_BINS - 1) + _OWN_BINS * np.arange(
-                len(columns)
+        def numbers() -> Iterator[Batch]:
+            for X, y, _ in rows:
+                if is_level.any():
+                    levels[is_level] += X[:, is_level].sum(axis=0)
+                    X = X[:, ~is_level]
+                pairs.add(X)
+                yield Batch(X, y)
+
+        sample = Shares(numbers(), histograms.SAMPLE_CELLS)
+        counts = [
+            histograms.counts_at(
+                _points(column), sample.current.X[:, i], *pairs.count_and_mean(i), step.min_count
             )
-            binned += np.bincount(at[~np.isnan(at)].astype(np.int64), minlength=binned.size).reshape(
-                binned.shape
-            )
-        histograms = np.zeros((len(columns), _BINS))
-        for i, column in enumerate(columns):
-            places, sizes = _merged(binned[i], step.min_count)
-            # A constant column has no width of its own to go by.
-            middles = (
-                (first[i] + places + 0.5) * width[i] if own.squares[i] else np.full(len(places), own.mean[i])
-            )
-            start, size = _grid(column)
-            np.add.at(histograms[i], np.clip((middles - start) // size, 0, _BINS - 1).astype(int), sizes)
+            for i, column in enumerate(columns)
+        ]
         return {
-            "sums": sums,
-            "pairs": pairs,
-            "histograms": Tensor(histograms, narrow=True),
-            "n_rows": own.n_rows,
+            "n_rows": sample.n_rows,
+            "levels": levels,
+            "histograms": Tensor(np.array(counts), narrow=True),
+            **pairs.about(np.array([column.centre for column in columns]), step.min_count),
         }
 
     def finish(self, total: Sums, step: Step) -> Fit:
         schema, n_rows = step.schema, round(total["n_rows"])
-        counts, sums, squares, products = total["pairs"]
-        with np.errstate(all="ignore"):
-            scatter = np.maximum(squares - sums**2 / counts, 0)
-            scatter[scatter < 1e-12 * counts] = 0
-            correlation = np.clip((products - sums * sums.T / counts) / np.sqrt(scatter * scatter.T), -1, 1)
-        correlation[(scatter * scatter.T == 0) | (counts < 3)] = np.nan
+        numeric = {c.name: i for i, c in enumerate(c for c in schema.columns if c.kind != "category")}
+        counts, offsets, scatter, correlation = _pooled(total)
         entries = []
-        numeric: list[str] = []
         for column, start in zip(schema.columns, schema.starts.tolist(), strict=False):
+            rest: dict[str, Any] = {}
             if column.kind == "category":
-                levels = {level: round(total["sums"][start + k]) for k, level in enumerate(column.levels)}
+                levels = {level: round(total["levels"][start + k]) for k, level in enumerate(column.levels)}
                 count = n_rows - levels.pop(None, 0)
-                rest: dict[str, Any] = {
-                    "levels": [{"level": level, "count": n} for level, n in levels.items()]
+                rest["levels"] = [{"level": level, "count": n} for level, n in levels.items()]
+            elif (count := round(counts[i := numeric[column.name]])) > 1:
+                mean, placed = column.centre + offsets[i], total["histograms"].values[i]
+                points = _points(column) if scatter[i] else np.full(len(placed), mean)
+                rest = {
+                    "mean": mean,
+                    "std": np.sqrt(scatter[i] / (count - 1)),
+                    "quantiles": histograms.quantiles(points, placed),
+                    "histogram": histograms.histogram(points, placed),
                 }
-            else:
-                i = len(numeric)
-                numeric.append(column.name)
-                count, rest = round(counts[i, i]), {}
-                if count > 1:
-                    mean = column.centre + column.spread * sums[i, i] / count
-                    rest = {"mean": mean, "std": column.spread * np.sqrt(scatter[i, i] / (count - 1))}
-                    rest |= _distribution(total["histograms"].values[i], column, count, rest["std"] == 0)
             entries.append(
                 {"name": column.name, "kind": column.kind, "count": count, "gaps": n_rows - count, **rest}
             )
-        return Fit(
-            {}, {"summary": {"columns": entries, "correlation": {"columns": numeric, "matrix": correlation}}}
-        )
+        correlations = {"columns": list(numeric), "matrix": correlation}
+        return Fit({}, {"summary": {"columns": entries, "correlation": correlations}})
 
 
-def _power_of_two(width: Any) -> Any:
-    return 2.0 ** np.floor(np.log2(np.where(width > 0, width, 1)))
+class _Pairs:
+    """At [i, j]: the count, sum and sum of squares of column i, over the rows where column j has a value too.
 
-
-def _grid(column: Column) -> tuple[float, float]:
-    """The first edge and the width of the bins that all sites share."""
-    width = float(_power_of_two(column.spread / 16))
-    return (np.floor(column.centre / width) - _BINS // 2) * width, width
-
-
-def _merged(counts: Floats, min_count: int) -> tuple[Floats, Floats]:
-    """Neighbouring bins, merged until each has `min_count` rows: where each stands, and its rows.
-
-    A group stands at its median, so the outermost rows of a column never decide a bin.
+    Without `gaps` these are the same for every j, and are kept once.
     """
-    filled = np.flatnonzero(counts)
-    ends, last = [], 0.0
-    reached = counts[filled].cumsum()
-    for rows in reached.tolist():
-        if rows - last >= min_count and (reached[-1] - rows >= min_count or rows == reached[-1]):
-            ends.append(last := rows)
-    sizes = np.diff([0, *ends])
-    return filled[np.searchsorted(reached, np.array(ends) - (sizes - 1) // 2 - (sizes % 2 == 0))], sizes
+
+    def __init__(self, width: int, *, gaps: bool) -> None:
+        self._gaps, self._origin = gaps, np.full(width, np.nan)
+        self._powers, self._products = np.zeros((3, width, width if gaps else 1)), np.zeros((width, width))
+
+    def add(self, X: Floats) -> None:
+        # Rounding about a point that the analyst chose could single out rows, so the site takes its own.
+        if (unset := np.isnan(self._origin)).any():
+            self._origin[unset] = np.fmin.reduce(X[:, unset])
+        values = X - self._origin
+        if self._gaps:
+            present = 1.0 * ~np.isnan(values)
+            np.putmask(values, present == 0, 0)
+            self._powers += [present.T @ present, values.T @ present, (values**2).T @ present]
+        else:
+            self._powers[0] += len(X)
+            self._powers[1:, :, 0] += [values.sum(axis=0), np.einsum("ij,ij->j", values, values)]
+        self._products += values.T @ values
+
+    def count_and_mean(self, i: int) -> tuple[float, float]:
+        count, total, _ = self._powers[:, i, i if self._gaps else 0]
+        return count, self._origin[i] + total / count if count else 0.0
+
+    def about(self, centre: Floats, min_count: int) -> Sums:
+        """The sums as if measured from `centre`. A pair that too few rows share is withheld."""
+        (counts, sums, squares), shift = self._powers, np.nan_to_num(self._origin - centre)[:, None]
+        moved, kept = sums + counts * shift, counts >= min_count
+        products = (self._products + shift * sums.T + moved * shift.T) * kept
+        return {
+            "counts": Tensor(counts * kept, narrow=True),
+            "sums": moved * kept,
+            "squares": (squares + shift * (sums + moved)) * kept,
+            "products": products[np.triu_indices(len(centre))],
+        }
 
 
-def _distribution(counts: Floats, column: Column, n_rows: int, constant: bool) -> dict[str, Any]:
-    if not counts.any():
-        return {}
-    start, width = _grid(column)
-    filled = np.flatnonzero(counts)
-    # A bin's rows are spread up to the middle of the space to its neighbours, if that space is only the grid's.
-    reach = np.minimum(np.diff(filled), max(32 / np.cbrt(n_rows), 1)) / 2
-    low, high = filled + 0.5 - np.append(0.5, reach), filled + 0.5 + np.append(reach, 0.5)
-    shares = counts[filled].cumsum() / counts.sum()
-    places = np.interp(QUANTILES, np.append(0, shares.repeat(2)[:-1]), np.column_stack([low, high]).ravel())
-    quantiles = np.full(len(QUANTILES), column.centre) if constant else start + width * places
-    group = 1
-    while filled[-1] // group - filled[0] // group >= min(_SHOWN_BINS, 3 * np.cbrt(n_rows)):
-        group *= 2
-    shown = np.bincount(filled // group - filled[0] // group, counts[filled])
-    edges = start + width * group * (filled[0] // group + np.arange(len(shown) + 1))
-    return {
-        "histogram": {"edges": edges, "counts": np.rint(shown).astype(int)},
-        "quantiles": dict(zip(map(str, QUANTILES), quantiles, strict=True)),
-    }
+def _pooled(total: Sums) -> tuple[Floats, Floats, Floats, Floats]:
+    """Each column's count, mean less its centre and sum of squares; and the correlation of each pair."""
+    products = np.zeros((len(total["sums"]),) * 2)
+    upper = np.triu_indices(len(products))
+    products[upper] = products.T[upper] = total["products"]
+    counts, sums, squares, _ = np.broadcast_arrays(
+        total["counts"].values, total["sums"], total["squares"], products
+    )
+    with np.errstate(all="ignore"):
+        means = sums / counts
+        scatter = squares - sums * means
+        scatter = np.where(scatter > 1e-12 * squares, scatter, 0)
+        spread = np.sqrt(scatter) * np.sqrt(scatter.T)
+        correlation = np.where(spread > 0, np.clip((products - sums * means.T) / spread, -1, 1), np.nan)
+    return counts.diagonal(), means.diagonal(), scatter.diagonal(), correlation
+
+
+def _points(column: Column) -> Floats:
+    """Where the sites may place their rows: dense near the column's mean, and near 0 for a skewed column."""
+    unit = histograms.power_of_two(column.spread)
+    near_mean = np.rint(column.centre / unit) * unit + histograms.ladder(1024 * unit, 11)
+    return np.sort(np.concatenate([near_mean, histograms.ladder(64 * unit, 28)]), kind="stable")
