@@ -1,4 +1,7 @@
-"""`run` and `evaluate`: choose the sites, the aggregator and the folder, then drive the rounds."""
+"""The public functions: choose the sites, the aggregator and the folder, then drive the rounds.
+
+Vertical federation and Ocean are imported only by the calls that need them.
+"""
 
 import os
 import shutil
@@ -20,13 +23,17 @@ from feltalgo.protocol.keys import PrivateKey, PublicKey, analyst_key
 from feltalgo.protocol.update import digest
 from feltalgo.rounds.courses import Scoring, Training
 from feltalgo.rounds.folder import RunFolder
-from feltalgo.rounds.local import HandOver, KeyHolder, LocalSites, NoAggregator
+from feltalgo.rounds.local import HandOver, KeyHolder, LocalSites, NoAggregator, own_key
 from feltalgo.rounds.loop import Course, Result, drive
 from feltalgo.rounds.parties import Aggregator, Progress, Sites
 from feltalgo.tables import ReadOptions
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from feltalgo.ocean import OceanSettings
+    from feltalgo.vertical.joint import Joint
+    from feltalgo.vertical.offer import Offer
 
 
 def _to_stderr(line: str) -> None:
@@ -46,8 +53,8 @@ class Options:
     aggregator: PathLike | None = None
     """The aggregation key's file, or the URL of an aggregation service."""
     read: ReadOptions | None = None
-    policy: Policy | PathLike | None = None
-    """For local sites. By default they keep the usual floors and accept weights."""
+    policy: Policy | PathLike | Sequence[Policy | PathLike] | None = None
+    """For local sites; in a vertical job, one for each. By default the usual floors hold and all else is allowed."""
     ocean: "OceanSettings | None" = None
     progress: Progress | None = _to_stderr
 
@@ -65,7 +72,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score a model, or a model's file, on all rows of some sites. It takes one round."""
     chosen = Options(**options)
-    scored = read_model(model, chosen.key) if isinstance(model, str | os.PathLike) else Model.of(model)
+    scored = _model(model, chosen)
 
     def course(job: dict[str, Any], _: Sites) -> Scoring:
         return Scoring(scored, job, list(metrics) or True)
@@ -74,10 +81,83 @@ def evaluate(
     return _conduct(course, job, sites, chosen, also=digest(scored.dumps().decode()))
 
 
+def discover(sites: Sequence[Any], **options: Any) -> "dict[str, Offer]":
+    """What each site's policy offers to vertical jobs. This costs nothing."""
+    from feltalgo.vertical.courses import offers_of
+
+    chosen = Options(**options)
+    if _are_dids(sites):
+        return offers_of(_ocean_sites(sites, chosen).policies(), sites)
+    if len(policies := _policies(chosen) or []) != len(sites):
+        raise FeltError("Offers are in the sites' policies. Give DIDs, or a policy for each local table.")
+    return offers_of(policies, LocalSites(sites, None, None).names)
+
+
+def join(job: dict[str, Any], sites: Sequence[Any], **options: Any) -> "Joint":
+    """The joint moments of a vertical job. `run` takes them in place of the sites, and then spends no round."""
+    from feltalgo.vertical.courses import Joining, offers_of
+
+    def course(job: dict[str, Any], at: Sites) -> Joining:
+        return Joining(job, offers_of(at.policies(), at.names))
+
+    chosen = Options(**options)
+    joint = _conduct(course, {"vertical": {}} | job, sites, chosen)
+    if chosen.out is not None:
+        joint.save(chosen.out)
+    return joint
+
+
+def predict_joined(
+    model: Any,
+    sites: Sequence[Any],
+    *,
+    id: str | list[str] | None = None,
+    where: dict[str, Any] | None = None,
+    sample: int | None = None,
+    **options: Any,
+) -> "pl.DataFrame":
+    """An "id" and a "prediction" for each person that the sites share. Every site's policy must allow it."""
+    from feltalgo.vertical.courses import Predicting, offers_of
+
+    chosen = Options(**options)
+    scored = _model(model, chosen)
+
+    def course(job: dict[str, Any], at: Sites) -> Predicting:
+        return Predicting(scored, job, offers_of(at.policies(), at.names))
+
+    rows = {"id": id or scored.report.get("vertical", {}).get("id"), "where": where, "sample": sample}
+    job = scored.job | {
+        "features": scored.schema.names,
+        "target_column": scored.schema.target,
+        "vertical": rows,
+    }
+    return _conduct(course, job, sites, chosen, also=digest(scored.dumps().decode()))
+
+
+def _model(model: Any, options: Options) -> Model:
+    return read_model(model, options.key) if isinstance(model, str | os.PathLike) else Model.of(model)
+
+
 def train_model(job: dict[str, Any], sites: Sequence[Any], options: Options) -> Model:
-    model = _conduct(lambda job, at: Training(job, weights=at.accept_weights()), job, sites, options)
+    if Job.parse(job).vertical is None:
+        model = _conduct(lambda job, at: Training(job, weights=at.accept_weights()), job, sites, options)
+    else:
+        model = _vertical_model(job, sites, options)
     for note in model.report["warnings"] if options.progress else ():
         options.progress(f"Note: {note}")  # type: ignore[misc]
+    return model
+
+
+def _vertical_model(job: dict[str, Any], sites: Sequence[Any], options: Options) -> Model:
+    from feltalgo.vertical.joint import Joint
+
+    if _are_dids(sites) or len(sites) > 1:
+        beside = options.out and f"{os.fspath(options.out)}.joint"
+        model = join(job, sites, **vars(options) | {"out": beside}).fit(job, rounds=2)
+    else:
+        model = Joint.given(sites[0]).fit(job)
+    if options.out is not None:
+        save(model, options.out)
     return model
 
 
@@ -95,18 +175,18 @@ def _conduct(
         raise JobError(
             "The job's public_key is not that of the analyst's key. Name its key file, or remove it."
         )
-    sites, aggregator, identity = (_ocean if on_ocean else _local)(sources, options)
+    sites, aggregator, identity = (_ocean if on_ocean else _local)(sources, options, job)
     identity |= {"job": job.values, "sites": sites.names, "key": key and key.public.hex, "model": also}
     lasting = options.folder is not None or options.out is not None or on_ocean
     if lasting and isinstance(sites, LocalSites):
         identity["tables"] = sites.fingerprints()
     with _place(options, digest(identity)[:12], on_ocean) as path, RunFolder.open(path, identity) as folder:
-        key = key or _own_key(path / "analyst.key")
+        key = key or own_key(path / "analyst.key")
         if isinstance(sites, LocalSites) and aggregator is None:
-            holder = _own_key(path / "aggregation.key")
+            holder = own_key(path / "aggregation.key")
             sites.policy, aggregator = (
                 replace(sites.policy, aggregation_key=holder.public),
-                KeyHolder(holder, sites.names),
+                _holder(holder, sites.names, job),
             )
         course = make_course(job.values | {"public_key": key.public.hex}, sites)
         result = drive(
@@ -131,30 +211,40 @@ def _are_dids(sources: Sequence[Any]) -> bool:
     return all(dids)
 
 
-def _local(sources: Sequence[Any], options: Options) -> tuple[Sites, Aggregator | None, dict[str, Any]]:
+def _policies(options: Options) -> list[Policy] | None:
+    given: Sequence[Any] = options.policy if isinstance(options.policy, list | tuple) else [options.policy]
+    return [one if isinstance(one, Policy) else Policy.load(one) for one in given if one is not None] or None
+
+
+def _local(
+    sources: Sequence[Any], options: Options, job: Job
+) -> tuple[Sites, Aggregator | None, dict[str, Any]]:
     """With no aggregator named, the run makes a key for one."""
-    policy = Policy.load(options.policy) if isinstance(options.policy, str | os.PathLike) else options.policy
-    policy = policy or Policy(aggregation_key=PublicKey(bytes(32)), weights=True)
+    policies = _policies(options)
+    if job.vertical is not None:
+        from feltalgo.vertical.local import LinkedSites
+
+        sites: LocalSites = LinkedSites(sources, options.read, policies, job)
+    elif policies and len(policies) > 1:
+        raise FeltError("Only in a vertical job does each local site have its own policy. Give one for all.")
+    else:
+        sites = LocalSites(sources, options.read, policies[0] if policies else None)
+    policy = sites.policy
     if policy.single_dataset != (len(sources) == 1):
         raise FeltError(
             "A federation needs at least two sites. One table alone is trained only under a single-dataset policy "
             "(--single-dataset), which takes no more than one."
         )
-    sites = LocalSites(sources, options.read, policy)
     aggregator: Aggregator | None = NoAggregator() if policy.single_dataset else None
     if options.aggregator is not None and not policy.single_dataset:
-        aggregator, public_key = _named_aggregator(options.aggregator, sites.names)
+        aggregator, public_key = _named_aggregator(options.aggregator, sites.names, job)
         if options.policy is None:
             sites.policy = replace(policy, aggregation_key=public_key)
-    return (
-        sites,
-        aggregator,
-        {"policy": sites.policy.dumps().decode(), "read": options.read and options.read.to_json()},
-    )
+    rules = "".join(dict.fromkeys(one.dumps().decode() for one in sites.policies()))
+    return sites, aggregator, {"policy": rules, "read": options.read and options.read.to_json()}
 
 
-def _ocean(dids: Sequence[str], options: Options) -> tuple[Sites, Aggregator | None, dict[str, Any]]:
-    """With no aggregator named, the updates are handed over."""
+def _ocean_sites(dids: Sequence[str], options: Options) -> Sites:
     from feltalgo import ocean
 
     if options.ocean is None:
@@ -165,7 +255,16 @@ def _ocean(dids: Sequence[str], options: Options) -> tuple[Sites, Aggregator | N
         raise FeltError(
             "On Ocean, a table's owner sets its policy and how it is read. Leave those options out."
         )
-    sites = ocean.OceanSites(dids, options.ocean)
+    return ocean.OceanSites(dids, options.ocean)
+
+
+def _ocean(
+    dids: Sequence[str], options: Options, job: Job
+) -> tuple[Sites, Aggregator | None, dict[str, Any]]:
+    """With no aggregator named, the updates are handed over."""
+    from feltalgo import ocean
+
+    sites = _ocean_sites(dids, options)
     keys = {policy.aggregation_key for policy in sites.policies()}
     if len(keys) > 1 or (keys == {None}) != (len(dids) == 1):
         raise FeltError(
@@ -174,30 +273,32 @@ def _ocean(dids: Sequence[str], options: Options) -> tuple[Sites, Aggregator | N
         )
     if keys == {None} or options.aggregator is None:
         return sites, NoAggregator() if keys == {None} else None, {}
-    aggregator, public_key = _named_aggregator(options.aggregator, sites.names)
+    aggregator, public_key = _named_aggregator(options.aggregator, sites.names, job)
     if keys != {public_key}:
         raise FeltError(
             "The sites' policies name another aggregation key than this aggregator's. Use its holder."
         )
-    if isinstance(aggregator, KeyHolder) and options.ocean.aggregation_algorithm:
+    if isinstance(aggregator, KeyHolder) and options.ocean and options.ocean.aggregation_algorithm:
         aggregator = ocean.OceanAggregator(options.ocean, PrivateKey.load(options.aggregator))
     return sites, aggregator, {}
 
 
-def _named_aggregator(where: PathLike, names: Sequence[str]) -> tuple[Aggregator, PublicKey]:
+def _named_aggregator(where: PathLike, names: Sequence[str], job: Job) -> tuple[Aggregator, PublicKey]:
     if isinstance(where, str) and where.startswith(("http://", "https://")):
         from feltalgo.service.client import ServiceAggregator
 
         service = ServiceAggregator(where)
         return service, service.public_key
     key = PrivateKey.load(where)
-    return KeyHolder(key, names), key.public
+    return _holder(key, names, job), key.public
 
 
-def _own_key(path: Path) -> PrivateKey:
-    if not path.exists():
-        PrivateKey.generate().save(path)
-    return PrivateKey.load(path)
+def _holder(key: PrivateKey, names: Sequence[str], job: Job) -> KeyHolder:
+    if job.vertical is None:
+        return KeyHolder(key, names)
+    from feltalgo.vertical.aggregate import aggregate
+
+    return KeyHolder(key, names, aggregate)
 
 
 @contextmanager

@@ -22,7 +22,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Adding needs no pool of threads, and starting one takes time.
     with container.silence():
-        from feltalgo.jobs.aggregate import aggregate
+        from feltalgo.jobs.aggregate import aggregate, are_sums
         from feltalgo.jobs.archive import RESULT
         from feltalgo.protocol.keys import PrivateKey
 
@@ -35,5 +35,7 @@ def run(args: Namespace) -> None:
                 f"There is no aggregation key. Give --key-file, or the file's text in {KEY_VARIABLE}."
             )
         updates = container.inputs(args)
+        if not are_sums(updates, key):
+            from feltalgo.vertical.aggregate import aggregate
         aggregate(updates, key, args.outputs / RESULT, min_sites=max(args.min_sites, 2))
     print(f"Wrote {args.outputs / RESULT} from {len(updates)} updates")

@@ -1,4 +1,3 @@
-import json
 import re
 from argparse import ArgumentParser, Namespace
 from typing import Any
@@ -31,6 +30,9 @@ def configure(parser: ArgumentParser) -> None:
         "--inference", action="store_true", default=None, help="report standard errors and p-values"
     )
     sites.configure(parser)
+    add = sites.configure_rows(parser)
+    add("--vertical", action="store_true", help="join the sites' columns; each flag here implies it")
+    add("--required-score", type=float, metavar="X", help="say whether the model's score reaches this")
 
 
 def run(args: Namespace) -> None:
@@ -39,35 +41,40 @@ def run(args: Namespace) -> None:
         print(f"{name}: {value}")
     print(
         f"Wrote {args.out}: {report['model']} from {report['n_rows']:,} rows at {report['n_sites']} "
-        f"site{'s' * (report['n_sites'] > 1)}, in {report['rounds']} round{'s' * (report['rounds'] > 1)}."
+        f"site{'s' * (report['n_sites'] > 1)}, in {report['rounds']} round{'s' * (report['rounds'] != 1)}."
     )
+    if score := report.get("score"):
+        verdict = (
+            f" The required {score['required']} is {'' if score['met'] else 'not '}met."
+            if "met" in score
+            else ""
+        )
+        print(f"Score on the training rows: {score['name']} {score['value']:.4f}.{verdict}")
 
 
 def _job(args: Namespace) -> dict[str, Any]:
     if args.job is None:
         names = args.model.split(",")
         kind = "analytics" if names[0] in (*STATISTICS, "Summary") else "sklearn"
-        params = {name: _value(text) for name, _, text in (pair.partition("=") for pair in args.param)}
+        params = {name: sites.value(text) for name, _, text in (pair.partition("=") for pair in args.param)}
         definition = {
             "model_type": kind,
             "model_name": names if names[1:] else names[0],
             "init_params": params,
         }
         job: dict[str, Any] = {"model_definition": definition}
-        if args.target is None and args.model not in ("PCA", "Summary"):
+        if args.target is None and not args.vertical and args.model not in ("PCA", "Summary"):
             raise JobError(f"{args.model} needs a target. Name its column with --target.")
     elif args.param:
         raise JobError("--param goes with --model. With --job, write init_params in the file.")
     else:
         job = Job.parse(read_small(args.job, JobError)).values
     target = int(args.target) if args.target and re.fullmatch(r"-?\d{1,6}", args.target) else args.target
-    flags = {"target_column": target, "features": args.feature}
+    flags: dict[str, Any] = {"target_column": target, "features": args.feature}
     flags |= {name: getattr(args, name) for name in ("exclude", "rounds", "scale", "evaluate", "inference")}
+    asked = sites.rows(args) | (
+        {} if args.required_score is None else {"required_score": args.required_score}
+    )
+    if asked or args.vertical:
+        flags["vertical"] = (job.get("vertical") or {}) | asked
     return job | {name: value for name, value in flags.items() if value is not None}
-
-
-def _value(text: str) -> Any:
-    try:
-        return json.loads({"None": "null", "True": "true", "False": "false"}.get(text, text))
-    except ValueError:
-        return text

@@ -1,9 +1,11 @@
 """The arguments that say where a run's rounds take place, for `run` and `evaluate`."""
 
-from argparse import ArgumentParser, Namespace
+import json
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
 from feltalgo.cli import ocean_options, reading
+from feltalgo.errors import JobError
 from feltalgo.jobs.policy import Policy
 
 
@@ -15,7 +17,9 @@ def configure(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--aggregator", metavar="FILE|URL", help="the aggregation key's file, or a service")
     policy = parser.add_mutually_exclusive_group()
-    policy.add_argument("--policy", metavar="FILE", help="run local tables under this policy")
+    policy.add_argument(
+        "--policy", action="append", metavar="FILE", help="for local tables; in a vertical job, one for each"
+    )
     policy.add_argument(
         "--single-dataset", action="store_true", help="take one local table, with no aggregator"
     )
@@ -32,3 +36,44 @@ def options(args: Namespace) -> dict[str, Any]:
         "read": reading.options(args),
         "ocean": ocean_options.settings(args) if args.sites[0].startswith("did:") else None,
     }
+
+
+def configure_rows(parser: ArgumentParser) -> Any:
+    """Which rows a vertical job takes."""
+    add = parser.add_argument_group("vertical jobs", "The sites hold the same people's columns.").add_argument
+    add("--id", action="append", metavar="COLUMN", help="match local tables on it; once, or once for each")
+    add(
+        "--where",
+        action="append",
+        type=_criterion,
+        metavar="COLUMN=A,B|COLUMN=FROM..BELOW",
+        help="take only these values, or this range; either end may be left out",
+    )
+    add("--sample", type=int, metavar="N", help="take this many of the matched rows")
+    return add
+
+
+def rows(args: Namespace) -> dict[str, Any]:
+    ids = args.id[0] if args.id and len(args.id) == 1 else args.id
+    if len(where := dict(args.where or ())) < len(args.where or ()):
+        raise JobError("--where names a column twice. Give each column one range, or one list of values.")
+    given = {"id": ids, "where": where or None, "sample": args.sample}
+    return {name: one for name, one in given.items() if one is not None}
+
+
+def value(text: str) -> Any:
+    """A flag's value: JSON, Python's constants, or else text."""
+    try:
+        return json.loads({"None": "null", "True": "true", "False": "false"}.get(text, text))
+    except ValueError:
+        return text
+
+
+def _criterion(text: str) -> tuple[str, dict[str, Any]]:
+    name, _, wanted = text.partition("=")
+    if not wanted:
+        raise ArgumentTypeError("must be such as area=north,east or year=2020..2024")
+    low, is_range, high = wanted.partition("..")
+    if is_range:
+        return name, {"from": value(low or "null"), "below": value(high or "null")}
+    return name, {"values": wanted.split(",")}

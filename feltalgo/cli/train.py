@@ -55,6 +55,8 @@ def run(args: Namespace) -> None:
                 f"A job reads exactly one table, and this one has {len(tables)} among its inputs. Give it one."
             )
         state = _state(job, states)
+        if job.vertical is not None:
+            from feltalgo.vertical.train import train
         with files.writing(args.outputs / RESULT) as out:
             train(open_dataset(tables[0]), job, state, policy, out)
     print(f"Wrote {args.outputs / RESULT}")

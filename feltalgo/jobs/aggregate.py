@@ -10,6 +10,14 @@ from feltalgo.protocol.seal import Opened
 from feltalgo.protocol.total import Total
 
 
+def are_sums(updates: Sequence[Path], key: PrivateKey, names: Mapping[Path, str] | None = None) -> bool:
+    """Whether these updates are for `aggregate`, going by the first. Most of a vertical job's are not."""
+    for path in updates[:1]:
+        with archive.result(path) as file:
+            return Opened(file, key, (names or {}).get(path, str(path))).header.values.get("scheme") == "sum"
+    return True
+
+
 def aggregate(
     updates: Sequence[Path],
     key: PrivateKey,

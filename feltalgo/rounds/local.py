@@ -2,9 +2,9 @@
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from feltalgo import files
 from feltalgo.errors import FeltError
@@ -13,16 +13,17 @@ from feltalgo.jobs.pack import Dataset, open_dataset
 from feltalgo.jobs.policy import Policy
 from feltalgo.jobs.train import train
 from feltalgo.learners.job import Job
-from feltalgo.protocol.keys import PrivateKey
+from feltalgo.protocol.keys import PrivateKey, PublicKey
 from feltalgo.protocol.state import State
 from feltalgo.rounds.folder import Round, RunFolder
-from feltalgo.rounds.parties import Order, Progress
+from feltalgo.rounds.parties import Order, Progress, blaming
 from feltalgo.tables import ReadOptions
 
 
 class LocalSites:
-    def __init__(self, sources: Sequence[Any], read: ReadOptions | None, policy: Policy) -> None:
-        self.policy = policy
+    def __init__(self, sources: Sequence[Any], read: ReadOptions | None, policy: Policy | None) -> None:
+        """By default the usual floors hold, and weights are accepted, since the user holds the tables."""
+        self.policy = policy or Policy(aggregation_key=PublicKey(bytes(32)), weights=True)
         self._sources, self._read = sources, read
         self.names = [os.fspath(s) if _is_path(s) else f"Table {i + 1}" for i, s in enumerate(sources)]
         self._datasets: dict[int, Dataset] = {}
@@ -36,6 +37,9 @@ class LocalSites:
             for site, source in enumerate(self._sources)
         ]
 
+    def policies(self) -> list[Policy]:
+        return [self.policy] * len(self.names)
+
     def accept_weights(self) -> bool:
         return self.policy.weights
 
@@ -46,11 +50,11 @@ class LocalSites:
         state = State.decrypt(order.state, order.state_key) if order.state else None
         for site in round.waiting():
             job = Job.parse(order.job_for(site, inline_state=False))
-            try:
-                with round.receive(site) as update:
-                    train(self._dataset(site), job, state, self.policy, update)
-            except FeltError as error:
-                raise type(error)(f"{self.names[site]}: {error}") from None
+            with blaming(self.names[site]), round.receive(site) as update:
+                self._train(site, job, state, update)
+
+    def _train(self, site: int, job: Job, state: State | None, out: BinaryIO) -> None:
+        train(self._dataset(site), job, state, self.policy, out)
 
     def _dataset(self, site: int) -> Dataset:
         if site not in self._datasets:
@@ -62,15 +66,22 @@ def _is_path(source: Any) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
+def own_key(path: Path) -> PrivateKey:
+    """A key that a run makes for itself, and keeps in its folder."""
+    if not path.exists():
+        PrivateKey.generate().save(path)
+    return PrivateKey.load(path)
+
+
 class KeyHolder:
     """Aggregation by the holder of the key, on the holder's machine."""
 
-    def __init__(self, key: PrivateKey, names: Sequence[str]) -> None:
-        self._key, self._names = key, names
+    def __init__(self, key: PrivateKey, names: Sequence[str], job: Callable[..., None] = aggregate) -> None:
+        self._key, self._names, self._job = key, names, job
 
     def aggregate(self, updates: Sequence[Path], round: Round, progress: Progress) -> None:
         names = {round.update(site): name for site, name in enumerate(self._names)}
-        aggregate(updates, self._key, round.model, names=names)
+        self._job(updates, self._key, round.model, names=names)
 
 
 class HandOver:

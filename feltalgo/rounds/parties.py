@@ -1,14 +1,26 @@
 """What the loop of rounds needs from sites and from an aggregator: local, on Ocean or a service."""
 
 import base64
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+from feltalgo.errors import FeltError
+from feltalgo.jobs.policy import Policy
 from feltalgo.rounds.folder import Round, RunFolder
 
 Progress = Callable[[str], None]
+
+
+@contextmanager
+def blaming(site: str) -> Iterator[None]:
+    """Say whose error it is."""
+    try:
+        yield
+    except FeltError as error:
+        raise type(error)(f"{site}: {error}") from None
 
 
 @dataclass(frozen=True)
@@ -34,6 +46,9 @@ class Sites(Protocol):
     @property
     def names(self) -> Sequence[str]:
         """For messages. A run folder resumes only with the same names."""
+
+    def policies(self) -> list[Policy]:
+        """Each site's policy. This costs nothing."""
 
     def accept_weights(self) -> bool:
         """Whether every site's policy takes weights from the analyst."""

@@ -1,21 +1,28 @@
 """The "vertical" entry of a policy, which is what a site offers, and that of a job, which is what is asked."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from feltalgo.documents import BOOLEAN, NUMBER, OBJECT, TEXT, Document, list_of, object_of, one_of, whole
 from feltalgo.errors import JobError, PolicyError, quoted
+from feltalgo.jobs.policy import Policy
 from feltalgo.learners.job import Job
 from feltalgo.learners.registry import canonical
 from feltalgo.rows.schema import MAX_COLUMNS
 from feltalgo.tables.names import column_key
+from feltalgo.vertical.blocks import MAX_SITES
 from feltalgo.vertical.criteria import Criterion
 
+REGRESSORS = ("LinearRegression", "Ridge", "Lasso", "ElasticNet", "LassoLars")
 MODELS = (
-    "LinearRegression", "Ridge", "Lasso", "ElasticNet", "LassoLars", "PCA",
-    "NearestCentroid", "GaussianNB", "LinearDiscriminantAnalysis", "RidgeClassifier",
-)  # fmt: skip
-MAX_SITES = 32
+    *REGRESSORS,
+    "NearestCentroid",
+    "GaussianNB",
+    "LinearDiscriminantAnalysis",
+    "RidgeClassifier",
+    "PCA",
+)
 MAX_CRITERIA = 6
 _SIZE = whole(1, 10**9)
 
@@ -34,10 +41,13 @@ class Ask:
         ask.allow_only(one.name for one in fields(cls))
         if len(job.names) > 1 or canonical(job.names[0]) not in MODELS:
             raise JobError(f"A vertical job needs a model that is solved from moments: {', '.join(MODELS)}.")
-        if job.evaluate or job.cross_validate or job.average or job.rounds == 1:
+        # Each of these would give other sums over the same rows, which could be subtracted.
+        for key in ("evaluate", "cross_validate", "categories", "classes", "fill"):
+            if job.values.get(key):
+                raise JobError(f'"{key}" does not apply to a vertical job. Remove it.')
+        if job.average or job.rounds == 1:
             raise JobError(
-                'A vertical job takes two rounds over all matched rows. Remove "evaluate", "cross_validate", '
-                '"method" and "rounds".'
+                'A vertical job takes two rounds, and averages nothing. Remove "method" and "rounds".'
             )
         if any(isinstance(column, int) for column in (job.target, *(job.features or ()), *job.exclude)):
             raise JobError("In a vertical job a position could mean any site's column. Give columns by name.")
@@ -108,6 +118,24 @@ class Offer:
                 raise PolicyError(
                     f"The owner's policy selects on {quoted(name)} only by {criterion.explain()}. Use those."
                 )
+
+    @classmethod
+    def of(cls, policy: Policy) -> "Offer":
+        """The policy's offer, less the columns and models that the rest of the policy forbids."""
+        offer = cls.parse(policy.vertical)
+        allowed = MODELS if policy.learners is None else set(map(canonical, policy.learners))
+        return replace(
+            offer,
+            features=tuple(filter(policy.offers, offer.features)),
+            models=tuple(model for model in offer.models if model in allowed),
+        )
+
+    def features_among(self, names: Iterable[object]) -> list[str]:
+        keys = {column_key(str(name)) for name in names}
+        return [name for name in self.features if column_key(name) in keys]
+
+    def has_target(self, name: object) -> bool:
+        return None not in (name, self.target) and column_key(str(name)) == column_key(str(self.target))
 
     def explain(self) -> list[str]:
         lines = [

@@ -1,0 +1,39 @@
+"""feltalgo vertical offers | predict. Training is `feltalgo run --vertical`."""
+
+from argparse import ArgumentParser, Namespace
+
+from feltalgo import api, files
+from feltalgo.cli import saved, sites
+from feltalgo.export.predictions import _inert
+
+
+def configure(parser: ArgumentParser) -> None:
+    kinds = parser.add_subparsers(dest="kind", required=True, metavar="WHAT")
+
+    def kind(name: str, purpose: str) -> ArgumentParser:
+        return kinds.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+
+    offers = kind("offers", "say what each site's policy offers; this costs nothing")
+    offers.add_argument("--feature", action="append", default=[], metavar="COLUMN", help="say who has it")
+    sites.configure(offers)
+    predict = kind("predict", "predict for the people that the sites share, if every policy allows it")
+    predict.add_argument("model", help="the model of a vertical run")
+    predict.add_argument("--out", required=True, metavar="FILE", help="where to write the CSV")
+    sites.configure(predict)
+    sites.configure_rows(predict)
+
+
+def run(args: Namespace) -> None:
+    if args.kind == "predict":
+        saved.keep_inputs(args.out, args.model, *args.sites)
+        rows = api.predict_joined(args.model, args.sites, **sites.rows(args), **sites.options(args))
+        text = [column for column in rows if not column.dtype.is_numeric()]
+        rows = rows.with_columns(column.map_elements(_inert, column.dtype) for column in text)
+        files.write(args.out, rows.write_csv().encode())
+        return print(f"Wrote {args.out}: {rows.height:,} matched rows.")
+    offers = api.discover(args.sites, **sites.options(args))
+    for name, offer in offers.items():
+        print(name, *(f"  {line}" for line in offer.explain()), sep="\n")
+    for feature in args.feature:
+        holders = [name for name, offer in offers.items() if offer.features_among([feature])]
+        print(f"{feature}: {', '.join(holders) or 'no site offers it'}")
