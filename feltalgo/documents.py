@@ -13,7 +13,7 @@ from feltalgo.files import PathLike
 MAX_DEPTH = 16
 MAX_FILE_BYTES = 16 << 20
 MAX_ITEMS = 1_000_000
-"""Lists, objects and texts. A few bytes of each take a hundred in memory."""
+"""Lists, objects and keys. A few bytes of each take a hundred in memory."""
 
 
 class Rule(NamedTuple):
@@ -88,8 +88,8 @@ class Document:
                 raise error(f"{what} holds a key twice. {remedy}")
             return values
 
-        if raw.count(b"[") + raw.count(b"{") + raw.count(b'"') // 2 > MAX_ITEMS:
-            raise error(f"{what} holds over {MAX_ITEMS:,} lists, objects and texts. {remedy}")
+        if raw.count(b"[") + raw.count(b"{") + min(raw.count(b":"), raw.count(b'"') // 2) > MAX_ITEMS:
+            raise error(f"{what} holds over {MAX_ITEMS:,} lists, objects and keys. {remedy}")
         try:
             values = json.loads(
                 raw.decode("utf-8-sig"), object_pairs_hook=unique, parse_constant=_finite, parse_float=_finite

@@ -37,7 +37,7 @@ def _who(policy: Policy) -> Iterator[str]:
                 f"Closed federation: only the sum of all {len(policy.roster)} sites on this roster is given out. "
                 f"Check that your own entry is here, and that you know each other one: {', '.join(policy.roster)}."
             )
-        else:
+        elif policy.vertical is None:  # There, the link key says who belongs.
             yield f"Open federation: your result is summed with any others, of {policy.min_sites} sites or more in all."
             yield "Risk: an analyst can make up the other sites, subtract them, and so see your table's own result."
         if max(len(policy.roster), policy.min_sites) == 2:
@@ -104,7 +104,7 @@ def _learners(policy: Policy) -> Iterator[str]:
     if fitted := [name for name in _FITTED_AT_THE_SITE if policy.learners is None or name in policy.learners]:
         yield (
             f"Risk: a fit of {' or '.join(fitted)} is made at your site with the analyst's settings, and can be "
-            "steered to depend on single rows."
+            "steered to depend on single rows. A list of other learners rules that out."
         )
     if policy.weights:
         yield "The analyst may send weights, which further rounds of training and scoring need."

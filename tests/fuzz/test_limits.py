@@ -6,15 +6,16 @@ from feltalgo.documents import MAX_ITEMS, Document
 from feltalgo.errors import FeltError
 
 
-@pytest.mark.parametrize("item", [b"[]", b"{}", b'"ab"'])
+@pytest.mark.parametrize("item", [b"[]", b"{}", b'"a" : 0'])
 def test_a_flood_of_small_items_is_refused_before_it_is_parsed(item):
     # The document is cut short, which a parser would report first.
-    with pytest.raises(FeltError, match="over 1,000,000 lists, objects and texts"):
+    with pytest.raises(FeltError, match="over 1,000,000 lists, objects and keys"):
         Document.parse(b'{"a":[' + (item + b",") * MAX_ITEMS, "The header", FeltError)
 
 
-def test_a_models_many_numbers_are_no_flood():
-    raw = b'{"a":[' + b"0," * MAX_ITEMS + b"0]}"
+@pytest.mark.parametrize("item", [b"0,", b'"id",'])
+def test_many_weights_or_ids_are_no_flood(item):
+    raw = b'{"a":[' + item * MAX_ITEMS + b"0]}"
     assert len(Document.parse(raw, "The model", FeltError).values["a"]) == MAX_ITEMS + 1
 
 
