@@ -86,7 +86,9 @@ class _Work:
                 self._first(request, opening=True)
             else:
                 self._later(values, request)
-        except MISFITS if chosen else ():
+        except MISFITS:
+            if not chosen:  # Then the fault is ours.
+                raise
             raise values.fault("does not fit the job's model") from None
 
     def _later(self, state: Document, request: Request | None) -> None:

@@ -69,8 +69,8 @@ class Epochs(Learner):
             return _moments(rows, step.schema)
         start, shares = self._start(step), Shares(rows, _CELLS_IN_MEMORY)
         epochs = self.later_epochs if step.request else 10**9
-        if step.request and len(np.unique(shares.current.y)) < len(step.schema.classes):
-            epochs = min(epochs, 2)  # It would soon forget the classes that this site lacks.
+        if step.request and _is_skewed(shares.current, start, step.schema):
+            epochs = min(epochs, 2)  # It would soon forget the rows that are unlike this site's.
         tensors, visits = self._train(start, shares.in_turn(), shares.count, epochs, step.schema)
         share = weigh(tensors, start.weights, shares.n_rows, equal=self.job.equal_weights, narrow=self.narrow)
         return {**share, "rows_seen": visits}
@@ -137,6 +137,13 @@ class Epochs(Learner):
             if patience > estimator.n_iter_no_change or visits >= _ROW_VISITS:
                 break
         return self.tensors(estimator), visits
+
+
+def _is_skewed(sample: Batch, start: Request, schema: Schema) -> bool:
+    if schema.classes:
+        return len(np.unique(sample.y)) < len(schema.classes)
+    centre, spread = start.values["target"]
+    return bool(abs(sample.y.mean() - centre) > spread / 2 or sample.y.std() < spread / 2)
 
 
 def _moments(rows: Rows, schema: Schema) -> Sums:

@@ -89,12 +89,12 @@ class RunFolder:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise FeltError(f"Another run is using {path}. Let it end, or name another folder.") from None
-            folder = cls(path)
+            folder, identity = cls(path), json.loads(json.dumps(identity))
             if folder.notes.get("format") is None:
                 folder.notes.update({"format": FORMAT, "identity": identity})
             if folder.notes.get("format") != FORMAT:
                 raise FeltError(f"{path} has a format that this release does not know. Upgrade feltalgo.")
-            if folder.notes.get("identity") != json.loads(json.dumps(identity)):
+            if folder.notes.get("identity") != identity:
                 raise FeltError(
                     f"{path} holds a run with another job, key or sites. Name another folder, or remove it."
                 )

@@ -1,0 +1,95 @@
+"""Federated averaging: of exact local fits in one pass, and of networks over many rounds."""
+
+import numpy as np
+import pytest
+
+import feltalgo
+from feltalgo.learners import epochs
+from feltalgo.protocol.keys import PublicKey
+from tests.pooled import ESTIMATORS, TO_THE_OPTIMUM, pooled
+from tests.support import bundled, cut, job, public, run
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+
+@pytest.mark.parametrize("weighting", ["rows", "equal"])
+@pytest.mark.parametrize(
+    ("name", "table"),
+    [
+        *((name, "diabetes") for name in ("LinearRegression", "Ridge", "LassoLars", "PoissonRegressor")),
+        *((name, "iris") for name in ("LogisticRegression", "RidgeClassifier", "LinearDiscriminantAnalysis")),
+    ],
+)
+def test_an_average_is_that_of_the_sites_own_fits(by_hand, name, table, weighting):
+    sites = cut(bundled(table), (5, 3, 2))
+    model = by_hand.model(job(name, -1, method="average", weighting=weighting), sites)
+    params = TO_THE_OPTIMUM if name in ("LogisticRegression", "PoissonRegressor") else {}
+    fits = [ESTIMATORS[name](**params).fit(site.iloc[:, :-1], site.target) for site in sites]
+    weights = [len(site) if weighting == "rows" else 1 for site in sites]
+    for attribute in ("coef_", "intercept_"):
+        expected = np.average([getattr(fit, attribute) for fit in fits], axis=0, weights=weights)
+        assert getattr(model, attribute) == pytest.approx(expected, rel=1e-6, abs=1e-8)
+
+
+def held_out(table):
+    train, test = cut(table, (3, 1))
+    return train, test.iloc[:, :-1], test.iloc[:, -1]
+
+
+@pytest.mark.parametrize(
+    ("name", "least"), [("LogisticRegression", 0.93), ("SGDClassifier", 0.92), ("MLPClassifier", 0.92)]
+)
+def test_one_pass_gives_a_usable_classifier(by_hand, name, least):
+    train, X, y = held_out(bundled("digits"))
+    assert by_hand.model(job(name, -1), cut(train)).score(X, y) > least
+
+
+def test_one_pass_gives_a_usable_regressor(by_hand):
+    table = bundled("diabetes")
+    train, X, y = held_out((table - table.mean()) / table.std())
+    model = by_hand.model(job("MLPRegressor", -1, {"hidden_layer_sizes": [20]}), cut(train))
+    assert model.hidden_layer_sizes == (20,)
+    assert model.score(X, y) > ESTIMATORS["Ridge"]().fit(train.iloc[:, :-1], train.target).score(X, y) - 0.1
+
+
+@pytest.mark.parametrize("name", ["MLPClassifier", "SGDClassifier"])
+def test_label_sorted_digits_come_within_two_points_of_pooled_in_three_rounds(name):
+    train, X, y = held_out(bundled("digits"))
+    model = run(job(name, "target", rounds=3), cut(train, (1, 1, 1, 1), by="target"))
+    assert (model.report_["rounds"], len(model.report_["measurements"])) == (3, 1)
+    assert (
+        model.score(X, y)
+        > pooled(name, "target", [train], {"random_state": 0}, scale=True)[0].score(X, y) - 0.02
+    )
+
+
+def test_more_rounds_take_a_network_beyond_its_linear_start():
+    train, X, y = held_out(public("modeldata", "concrete"))
+    start, trained = (
+        run(job("MLPRegressor", -1, rounds=rounds), cut(train)).score(X, y) for rounds in (2, 8)
+    )
+    assert (
+        trained > start + 0.05 > ESTIMATORS["Ridge"]().fit(train.iloc[:, :-1], train.iloc[:, -1]).score(X, y)
+    )
+
+
+def test_a_table_larger_than_memory_is_trained_in_shares_with_every_row(monkeypatch):
+    monkeypatch.setattr(epochs, "_CELLS_IN_MEMORY", 12_000)
+    train, X, y = held_out(bundled("digits"))
+    sites = [site.sort_values("target") for site in cut(train, (1, 1))]
+    model = run(job("SGDClassifier", "target", {"max_iter": 3}, rounds=1), sites)
+    assert model.t_ == 1 + 3 * len(train) and model.score(X, y) > 0.88
+
+
+def test_sites_that_accept_no_weights_get_one_round_of_training():
+    policy = feltalgo.Policy(aggregation_key=PublicKey(bytes(32)))
+    train, X, y = held_out(bundled("wine"))
+    model = run(job("MLPClassifier", "target", rounds=9), cut(train), policy=policy)
+    assert model.report_["rounds"] == 2 and "only one round" in model.report_["warnings"][0]
+    assert model.score(X, y) > 0.9
+
+
+def test_a_network_is_sealed_in_8_1_bytes_a_weight(by_hand):
+    asked = job("MLPClassifier", -1, {"hidden_layer_sizes": [1000, 200], "max_iter": 1})
+    (update,) = by_hand.updates(asked, [bundled("digits")[:200]])
+    assert update.stat().st_size < 8.1 * (65 * 1000 + 1001 * 200 + 201 * 10)
