@@ -1,6 +1,6 @@
 """The aggregation service under load, on loopback: python -m benchmarks.service
 
-It takes about a minute and 2 GB of disk. Memory is read from /proc, so it needs Linux.
+It takes a few minutes and 2 GB of disk. Memory is read from /proc, so it needs Linux.
 """
 
 import hashlib

@@ -49,6 +49,14 @@ def test_several_rounds_equal_pooled(client, sign_in):
     assert len(fetched) == model.report_["rounds"] > 1
 
 
+def test_a_vertical_job_equals_the_joined_table(client, sign_in):
+    rows = table(5).assign(id=[f"person-{i}" for i in range(600)])
+    sites = [rows[["id", "a", "b"]].iloc[::-1], rows[["id", "c", "y"]].iloc[:500]]
+    assert_pooled(
+        run(LINEAR | {"vertical": {"id": "id"}}, sites, aggregator=sign_in(client)), rows.iloc[:500]
+    )
+
+
 def test_a_run_without_one_site_is_refused(client, sign_in):
     sites = cut(table(1))
     run(LINEAR, sites, aggregator=sign_in(client))
