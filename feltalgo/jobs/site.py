@@ -82,7 +82,7 @@ class Site:
         assert self._profile
         return self._profile
 
-    def blocks(self) -> Iterator[tuple[Floats, NDArray[np.int64] | None]]:
+    def blocks(self, fills: Sequence[float | None] = ()) -> Iterator[tuple[Floats, NDArray[np.int64] | None]]:
         """The job's rows, and the fold of each if it needs folds. The floors are checked as the table ends."""
         selection, policy = self.selection, self._policy
         recoder = Recoder(selection.names, self._categorical, policy.min_count, self.cells.label)
@@ -105,6 +105,8 @@ class Site:
                     profile.add(block)
                 yield block, folds
         parts.check()
+        for column, fill in enumerate(fills):
+            recoder.census.check_fill(column, fill or 0.0)
         self._profile = self._profile or profile
         self.counts = {
             "n_rows": n_rows,
@@ -182,7 +184,7 @@ class SiteRows:
     def __iter__(self) -> Iterator[Batch]:
         schema, label = self.schema, self.site.cells.label
         classes = Lookup(schema.classes)
-        for block, folds in self.site.blocks():
+        for block, folds in self.site.blocks([column.fill for column in schema.columns]):
             y: NDArray[Any] = np.zeros(len(block)) if schema.target is None else block[:, -1]
             if schema.classes:
                 y = positions_in(classes, y, partial(label, len(schema.columns)))

@@ -110,7 +110,9 @@ class _Work:
         estimator = self._learner.build(read_attributes(state), schema)
         self._add(
             {"part": "score"},
-            metrics.contribute(estimator, SiteRows(site, schema, unseen=True), schema),
+            metrics.contribute(
+                estimator, SiteRows(site, schema, unseen=True), schema, self._policy.min_count
+            ),
             site,
         )
 

@@ -125,12 +125,13 @@ class Newton(Learner):
         # If no point beat the last round's best, go back to that one and take shorter steps.
         best, caution = (best, 1.0) if best[0] <= earlier[0] * (1 + 1e-12) else (earlier, caution / 8)
         objective, at, expansion = best
-        move, gain = problem.leap(expansion, at) - at, problem.step(expansion, at)[1]
-        n_rows = expansion.residuals.count
+        newton, gain = problem.step(expansion, at)
+        move, n_rows = problem.leap(expansion, at) - at, expansion.residuals.count
         history = [*history, {"objective": objective / n_rows, "expected_gain": gain / n_rows}]
-        if objective < 1e-7 * n_rows and self.unpenalised and self.task == "classification":
+        if self.unpenalised and self._runs_away(expansion, newton, gain):
             warning = (
-                "The classes are separable, so an unpenalised fit has no optimum and no standard errors."
+                "Some rows are separable from the rest, so an unpenalised fit has no optimum and no standard "
+                "errors. Add a penalty, or leave out a column or level that decides the target."
             )
             return Fit(self.attributes(at), {"converged": True, "progress": history, "warnings": [warning]})
         # Standard errors come from the curvature before the last step, so that step has to be tiny.
@@ -143,6 +144,14 @@ class Newton(Learner):
         points = [at + caution * length * move for length in lengths]
         model = at + move if caution == 1 else at
         return self._fit(model, points, step.request.values, step, (best, caution, history), history)
+
+    def _runs_away(self, expansion: Expansion, step: Floats, gain: float) -> bool:
+        """Whether no loss is left, or Newton's step moves only rows that have next to no curvature."""
+        n, n_rows = len(step) - 1, expansion.residuals.count
+        moved = float((step[:n] * (expansion.residuals.scatter[:n, :n] @ step[:n])).sum())
+        usual = sum(moments.count for moments in expansion.curvature) / n_rows
+        lossless = self.task == "classification" and expansion.loss < 1e-7 * n_rows
+        return lossless or (moved > 0.5 and gain < 1e-5 * usual * moved)
 
     def starts(self, total: Sums, step: Step) -> tuple[list[Floats], dict[str, Any]]:
         """Where to go on from after the first round, the likeliest first, and what else to tell the sites."""

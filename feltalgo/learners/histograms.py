@@ -34,17 +34,20 @@ def ladder(top: float, octaves: int) -> Floats:
 def counts_at(points: Floats, sample: Floats, n_rows: float, mean: float, min_count: int) -> Floats:
     """At a site: how many of a column's `n_rows` stand at each of the sorted points, going by a sample."""
     values = np.sort(sample[~np.isnan(sample)])
-    n_groups = min(len(values) // max(min_count, 3), _GROUPS)
+    floor = max(min_count, 3)
+    n_groups = min(len(values) // floor, _GROUPS)
     places, sizes = np.array([mean]), np.array([n_rows])
     if n_groups > 1:
         ends = np.arange(n_groups + 1) * len(values) // n_groups
-        middles, sizes = values[(ends[:-1] + ends[1:]) // 2], np.diff(np.rint(ends * n_rows / len(values)))
+        middles = values[np.clip((ends[:-1] + ends[1:]) // 2, floor - 1, len(values) - floor)]
+        sizes = np.diff(np.rint(ends * n_rows / len(values)))
         # A middle is one row's value. It stays exact only where the next group's is the same.
         apart = np.diff(middles, prepend=-np.inf, append=np.inf)
         step = np.minimum(apart[:-1], apart[1:])
         unit = power_of_two(step / 2)
         places = np.where(step > 0, np.rint(middles / unit) * unit, middles)
-    return np.bincount(np.searchsorted((points[:-1] + points[1:]) / 2, places), sizes, len(points))
+    nearest = np.searchsorted((points[:-1] + points[1:]) / 2, places)
+    return np.bincount(nearest, sizes, len(points)).astype(float)
 
 
 def quantiles(points: Floats, counts: Floats) -> dict[str, float]:

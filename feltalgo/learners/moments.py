@@ -100,7 +100,11 @@ class Moments:
     def to_ring(self) -> Exact:
         """The count, the sums, and the raw sums of products by rows of the upper triangle."""
         count = ring.exact(self.count)[0]
-        sums = (ring.exact(self.origin) + ring.exact(self.offset)) * count >> ring.FRACTION_BITS
+        # The origin is one row's cell. Its bits below the offset's last would show through the mean.
+        unit = np.maximum(np.spacing(np.abs(self.offset)), 2.0**-ring.FRACTION_BITS)
+        sums = (
+            ring.exact(np.rint(self.origin / unit) * unit) + ring.exact(self.offset)
+        ) * count >> ring.FRACTION_BITS
         left, right = _pairs(len(sums), self.diagonal)
         scatter = ring.exact(self.scatter if self.diagonal else self.scatter[left, right])
         return np.concatenate(

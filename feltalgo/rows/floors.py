@@ -78,6 +78,16 @@ class Census:
             if self._categorical[column] and lone >= 10 and lone > 0.7 * counts.total():
                 raise free_text(self._names[column])
 
+    def check_fill(self, column: int, fill: float) -> None:
+        """Beside a huge fill, rounding would decide which cells still count."""
+        size = np.fmax(-self._low[column], self._high[column])
+        # In wide steps, so that trying fills does not find the column's largest value.
+        if self.gaps[column] and size > 0 and abs(fill) > 2.0 ** (24 + 8 * np.ceil(np.log2(size) / 8)):
+            name = quoted(self._names[column])
+            raise TableError(
+                f"The fill for column {name} is far larger than its values. Give one near their mean."
+            )
+
     def _refuse(self, columns: NDArray[np.bool_], cause: str) -> None:
         if columns.any():
             name = quoted(self._names[int(columns.argmax())])
@@ -96,7 +106,7 @@ class Recoder:
         min_count: int,
         label: Callable[[int, float], Label],
     ) -> None:
-        self._census = Census(names, categorical, min_count)
+        self.census = Census(names, categorical, min_count)
         self._categorical, self._min_count, self._label = categorical, min_count, label
         self.n_recoded = 0
         self.n_gaps_filled = 0
@@ -104,20 +114,20 @@ class Recoder:
     def __call__(self, blocks: Iterable[Floats]) -> Iterator[Numbered]:
         waiting: list[Numbered] = []
         for block in blocks:
-            positions = np.arange(len(block)) + self._census.n_rows
-            self._census.count(block)
+            positions = np.arange(len(block)) + self.census.n_rows
+            self.census.count(block)
             held = np.zeros(len(block), bool)
-            for column, values in self._census.rare().items():
+            for column, values in self.census.rare().items():
                 held |= _among(block[:, column], values)
             if held.any():
                 waiting.append((block[held], positions[held]))
                 block, positions = select(block, ~held), positions[~held]
             if len(block):
                 yield block, positions
-        self._census.check_whole()
+        self.census.check_whole()
         if waiting:
             block, positions = (np.concatenate(pieces) for pieces in zip(*waiting, strict=True))
-            for column, values in self._census.rare().items():
+            for column, values in self.census.rare().items():
                 cells, usual = block[:, column], self._usual(column)
                 rare = _among(cells, values)
                 self.n_recoded += int((rare & (cells != usual)).sum())
@@ -127,7 +137,7 @@ class Recoder:
 
     def _usual(self, column: int) -> float:
         """The commonest value, or the mean; a gap where too few rows have a value to take either from."""
-        census = self._census
+        census = self.census
         counts = census.counts.get(column, Counter())
         most = max(counts.values(), default=0)
         if most >= self._min_count:
