@@ -109,7 +109,7 @@ def test_groups_keep_the_floor_and_ignore_the_outermost_rows(values, floor):
     points, values = histograms.ladder(2.0**21, 40), np.sort(values)
     counts = histograms.counts_at(points, values, len(values), 0, floor)
     assert counts.sum() == len(values) and counts[counts > 0].min() >= max(floor, 3)
-    values[[0, -1]] = -1e9, 1e9
+    values[: max(floor, 3) - 1], values[1 - max(floor, 3) :] = -1e9, 1e9
     np.testing.assert_array_equal(histograms.counts_at(points, values, len(values), 0, floor), counts)
 
 

@@ -1,0 +1,42 @@
+import re
+from argparse import ArgumentParser, Namespace
+
+from feltalgo import files
+from feltalgo.cli import saved
+from feltalgo.cli.explain import explain
+from feltalgo.documents import MAX_FILE_BYTES
+from feltalgo.errors import FeltError, ProtocolError
+from feltalgo.jobs.policy import Policy
+from feltalgo.models.loading import read_model
+from feltalgo.report.contents import shown
+from feltalgo.report.page import page
+from feltalgo.report.text import lines
+
+
+def configure(parser: ArgumentParser) -> None:
+    saved.configure(parser, also="; or a policy")
+    parser.add_argument("--html", metavar="FILE", help="also write the model's report as one offline page")
+
+
+def run(args: Namespace) -> None:
+    saved.keep_inputs(args.html, args.model, args.key)
+    if _is_policy(args.model):
+        if args.html:
+            raise FeltError("A policy has no report. Leave out --html, or name a model.")
+        print("\n".join(map(shown, explain(Policy.load(args.model)))))
+        return
+    model = read_model(args.model, args.key)
+    try:
+        text, html = "\n".join(lines(model)), args.html and page(model)
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+        raise ProtocolError(
+            f"The report in {args.model} is not as feltalgo wrote it. Export the model again."
+        ) from None
+    if args.html:
+        files.write(args.html, html.encode())
+    print(text + f"\n\nWrote {args.html}." * bool(args.html))
+
+
+def _is_policy(path: str) -> bool:
+    with open(path, "rb") as file:
+        return bool(re.search(rb'"format"\s*:\s*"feltalgo/policy/', file.read(MAX_FILE_BYTES)))

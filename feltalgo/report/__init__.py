@@ -1,0 +1,1 @@
+"""A model for people to read: as text, or as one page of HTML."""
