@@ -13,7 +13,6 @@ from nacl.secret import SecretBox
 
 import feltalgo
 from feltalgo.cli.explain import explain
-from feltalgo.jobs.aggregate import aggregate
 from feltalgo.jobs.pack import open_dataset, pack
 from feltalgo.jobs.policy import Policy
 from feltalgo.jobs.train import train
@@ -23,6 +22,8 @@ from feltalgo.protocol import framing
 from feltalgo.protocol.keys import PrivateKey, PublicKey
 from feltalgo.protocol.state import State
 from feltalgo.tables import ReadOptions
+from feltalgo.vertical.aggregate import aggregate  # It hands ordinary updates on.
+from feltalgo.vertical.offer import Ask
 from tests.fuzz import valid
 from tests.fuzz.mutations import Changer, changed_bytes
 from tests.fuzz.valid import AGGREGATOR, ANALYST
@@ -56,18 +57,27 @@ def policies(folder):
 
 
 def jobs(folder):
-    changer = Changer([*valid.JOBS, {"round": 1, "state": "AAAA", "lead": True, "seed": 1}])
-    return lambda random: learner_for(Job.parse(changer.text(random, random.choice(valid.JOBS))))
+    given = [*valid.JOBS, valid.VERTICAL_JOB]
+    changer = Changer([*given, {"round": 1, "state": "AAAA", "lead": True, "seed": 1}])
+
+    def case(random):
+        job = Job.parse(changer.text(random, random.choice(given)))
+        learner_for(job)
+        if job.vertical is not None:
+            Ask.of(job)
+
+    return case
 
 
 def updates(folder):
-    rounds = valid.runs()[0]
-    changer = Changer(json.loads(AGGREGATOR.open(_split(one.updates[0], "update")[0])[64:]) for one in rounds)
+    rounds = [one.updates for one in valid.runs()[0]] + 5 * valid.vertical_updates(folder)
+    changer = Changer(json.loads(AGGREGATOR.open(_split(one[0], "update")[0])[64:]) for one in rounds)
 
     def resealed(random, update):
         """Anyone can seal to the aggregator, so the header and the body may be anything."""
         sealed, rest = _split(update, "update")
         header = json.loads(AGGREGATOR.open(sealed)[64:])
+        header["signer"] = None  # Or else its signature would stop it at the door.
         if random.random() < 0.2:
             # Another layout, with a body of just its size.
             for part in header["parts"]:
@@ -87,12 +97,12 @@ def updates(folder):
         return framing.start("update", AGGREGATOR.public.seal(content)) + rest
 
     def case(random):
-        given = list(random.choice(rounds).updates)
+        given = list(random.choice(rounds))
         which, move = random.randrange(len(given)), random.random()
         if move < 0.7:
             given[which] = resealed(random, given[which])
         elif move < 0.75:
-            given[which] = random.choice(random.choice(rounds).updates)
+            given[which] = random.choice(random.choice(rounds))
         else:
             given[which] = (
                 changed_bytes(random, given[which]) if move < 0.85 else _archive(random, given[which])

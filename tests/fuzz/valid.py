@@ -18,7 +18,7 @@ from feltalgo.protocol.seal import Opened
 from feltalgo.protocol.state import State
 from feltalgo.protocol.total import Total
 from feltalgo.rounds.courses import Training
-from tests.support import job
+from tests.support import job, run
 
 ANALYST, AGGREGATOR = PrivateKey(b"a" * 32), PrivateKey(b"g" * 32)
 POLICY = Policy(aggregation_key=AGGREGATOR.public, weights=True)
@@ -44,6 +44,8 @@ JOBS = [
     {"model_definition": [job(name)["model_definition"] for name in ("Mean", "Std")], "target_column": "age"},
 ]
 JOBS = [one | {"public_key": ANALYST.public.hex} for one in JOBS]
+_WHERE = {"town": {"values": ["a"]}, "dose": {"from": 0, "below": 0.5}}
+VERTICAL_JOB = job("Ridge", "visits", vertical={"id": "person", "where": _WHERE, "sample": 100}, **_PLAIN)
 _OFFER = {
     "id": "person",
     "features": ["age"],
@@ -117,6 +119,25 @@ def runs():
                 break
         models.append(json.loads(course.result().dumps()))
     return rounds, models
+
+
+def vertical_updates(folder):
+    """The updates of each round of a vertical job."""
+    rows = table(0, 400).assign(person=range(400))
+    AGGREGATOR.save(folder / "aggregation.key")
+    asked = VERTICAL_JOB | {"vertical": {"id": "person", "where": {"town": _WHERE["town"]}}}
+    tables = [rows[["person", "age", "town"]], rows[["person", "dose", "visits"]]]
+    ANALYST.save(folder / "analyst.key")
+    run(
+        asked,
+        tables,
+        folder=folder / "run",
+        key=folder / "analyst.key",
+        aggregator=folder / "aggregation.key",
+    )
+    return [
+        [path.read_bytes() for path in sorted(one.iterdir())] for one in sorted(folder.glob("run/*/updates"))
+    ]
 
 
 def _round(values, state):

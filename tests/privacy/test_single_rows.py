@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import feltalgo
-from tests.privacy.tools import people, schema, sums, two_sites, with_state
+from feltalgo.learners.sums import from_ring
+from tests.privacy.tools import people, schema, sums, two_sites, unmasked, with_state
 from tests.support import job
 
 
@@ -29,6 +30,21 @@ def test_a_huge_fill_does_not_leave_the_first_cell_in_the_mean(by_hand, refused,
     site.loc[5:20, "age"] = np.nan
     asked = job(model, "ill", features=["age"], fill={"age": 2.0**70})
     assert "'age'" in refused(by_hand.train(asked, site, "--single-dataset"))
+
+
+def test_a_chosen_centre_does_not_spell_out_a_columns_minimum(by_hand):
+    # Beside this centre each term of a sum is rounded to a whole number.
+    asked = schema({"name": "age", "centre": -1.5 * 2.0**52}, target=None)
+
+    def found(lowest):
+        ages = np.r_[lowest, np.linspace(-1, 1, 63) + (64 * 10.3 - lowest) / 63]  # The mean stays 10.3.
+        site = people(n=64).assign(age=ages)
+        _, path = by_hand.train(
+            with_state(job("Summary"), step="fit", schema=asked), site, "--single-dataset"
+        )
+        return from_ring(unmasked(by_hand, path).parts[0])["sums"]
+
+    assert found(0.4) == found(0.6)
 
 
 def test_folds_do_not_part_the_gaps_of_a_target(by_hand, refused):
