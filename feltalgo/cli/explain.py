@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from feltalgo.errors import quoted
-from feltalgo.jobs.policy import Policy
+from feltalgo.jobs.policy import AVERAGE, Policy
 from feltalgo.rows.filters import Filter
 
 _FITTED_AT_THE_SITE = (
@@ -101,11 +101,13 @@ def _learners(policy: Policy) -> Iterator[str]:
         yield "Jobs may use any learner in the image."
     else:
         yield f"Jobs may use only these learners: {_listed(policy.learners)}."
-    if fitted := [name for name in _FITTED_AT_THE_SITE if policy.learners is None or name in policy.learners]:
+    if fitted := list(filter(policy.allows, _FITTED_AT_THE_SITE)):
         yield (
             f"Risk: a fit of {' or '.join(fitted)} is made at your site with the analyst's settings, and can be "
             "steered to depend on single rows. A list of other learners rules that out."
         )
+    if policy.aggregation_key and (fitted or policy.allows(AVERAGE)):
+        yield "Risk: several averages of the sites' own fits can be parted into what each site holds."
     if policy.weights:
         yield "The analyst may send weights, which further rounds of training and scoring need."
         yield "Risk: chosen weights can single out any row, whatever the floors. Allow them only to someone you trust."

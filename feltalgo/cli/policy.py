@@ -9,7 +9,7 @@ from typing import Any
 from feltalgo import files
 from feltalgo.documents import Document, read_small
 from feltalgo.errors import PolicyError, quoted
-from feltalgo.jobs.policy import FORMAT, Policy
+from feltalgo.jobs.policy import AVERAGE, FORMAT, Policy
 from feltalgo.learners.job import Job
 from feltalgo.learners.registry import learner_for
 
@@ -63,7 +63,7 @@ def run(args: Namespace) -> None:
     given = vars(args) | {"filters": _filters(args), "vertical": args.vertical and _offer(args.vertical)}
     values = {"format": FORMAT} | {one.name: given[one.name] for one in fields(Policy)}
     policy = Policy.read(Document(values, "The policy", PolicyError, "Correct that flag."))
-    for name in policy.learners or ():
+    for name in set(policy.learners or ()) - {AVERAGE}:
         learner_for(Job.parse({"model_definition": {"model_name": name}}))
     for key in filter(None, (policy.aggregation_key, policy.analyst_key)):
         key.seal(b"")  # Or else every job would fail, after the policy was published.

@@ -29,6 +29,8 @@ from feltalgo.rows.filters import Filter
 from feltalgo.tables.names import column_key
 
 FORMAT = "feltalgo/policy/v1"
+AVERAGE = "average"
+"""Among a policy's learners, it allows "method": "average", whose results can be parted into each site's own."""
 # Other values can make the first step dwarf the rest, so that the weights are one row of the table.
 _ADAM = {"solver": one_of("adam"), "epsilon": one_of(1e-8)}
 _EVEN_STEPS = {
@@ -128,6 +130,9 @@ class Policy:
 
         return json.dumps({"format": FORMAT, **vars(self)}, indent=2, default=as_json).encode() + b"\n"
 
+    def allows(self, learner: str) -> bool:
+        return self.learners is None or canonical(learner) in map(canonical, self.learners)
+
     def offers(self, column: str) -> bool:
         key = column_key(column)
         return key not in map(column_key, self.drop) and (
@@ -144,9 +149,10 @@ class Policy:
             raise PolicyError(
                 "The owner's policy names another analyst's key than the job's public_key. Use that key."
             )
-        for name in job.names:
-            if self.learners is not None and canonical(name) not in map(canonical, self.learners):
-                allowed = ", ".join(map(quoted, self.learners)) or "none"
+        # A network is averaged whether or not the job says so.
+        for name in job.names + (AVERAGE,) * (job.average and job.names[0] not in _EVEN_STEPS):
+            if not self.allows(name):
+                allowed = ", ".join(map(quoted, self.learners or ())) or "none"
                 raise PolicyError(
                     f"The owner's policy does not allow {quoted(name)}. Use one that it does: {allowed}."
                 )

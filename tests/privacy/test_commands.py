@@ -117,6 +117,7 @@ TIGHT = [*CLOSED, "--columns", "age", "--learners", "Ridge"]
         ([*TIGHT, "--min-count", 1], "only 1 row holds goes to the analyst by name"),
         ([*TIGHT, "--min-count", 2], "only 2 rows hold goes to the analyst by name"),
         ([*TIGHT, "--learners", "MLPRegressor"], "a fit of MLPRegressor is made at your site"),
+        ([*TIGHT, "--learners", "average"], "parted into what each site holds"),
         ([*TIGHT, "--weights"], "single out any row"),
     ],
 )

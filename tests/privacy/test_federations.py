@@ -175,3 +175,25 @@ def test_open_a_class_at_one_site_shows_that_sites_moments(by_hand):
     sites = [people(0).assign(ill=0), people(1).assign(ill=1)]
     found = sums(by_hand, job("GaussianNB", "ill", features=["age"], classes=[0, 1]), sites)
     assert found["class/1"].mean == pytest.approx([sites[1].age.mean()])
+
+
+def test_open_averages_of_local_fits_can_be_parted_into_their_sites(by_hand):
+    # A site's slope is products / (squares + alpha), so the average, as a function of alpha, has a pole for each.
+    sites, alphas = (
+        [people(0), people(1).assign(dose=lambda rows: 3 * rows.dose)],
+        np.array([1, 200, 900, 4000]),
+    )
+    jobs = (
+        job("Ridge", "cost", {"alpha": int(alpha)}, features=["dose"], method="average") for alpha in alphas
+    )
+    slopes = np.array([by_hand.model(asked, sites).coef_[0] for asked in jobs])
+    terms = np.column_stack([slopes * alphas, slopes, alphas, np.ones(4)])
+    poles = np.roots([1, *np.linalg.solve(terms, -slopes * alphas**2)[:2]])
+    assert sorted(-poles) == pytest.approx([199 * site.dose.var() for site in sites])
+
+
+def test_a_list_of_learners_allows_no_average_unless_it_says_so(by_hand, refused, policy):
+    asked, pinned = RIDGE | {"method": "average"}, policy("--learners", "Ridge", "SGDClassifier")
+    assert "does not allow 'average'" in refused(by_hand.train(asked, people(), *pinned))
+    assert by_hand.train(job("SGDClassifier", "ill", method="average"), people(), *pinned)[0] == 0
+    assert by_hand.train(asked, people(), *policy("--learners", "Ridge", "average"))[0] == 0
