@@ -53,6 +53,10 @@ def run(args: Namespace) -> None:
 
 
 def _job(args: Namespace) -> dict[str, Any]:
+    asked = sites.rows(args) | (
+        {} if args.required_score is None else {"required_score": args.required_score}
+    )
+    vertical = args.vertical or bool(asked)
     if args.job is None:
         names = args.model.split(",")
         kind = "analytics" if names[0] in (*STATISTICS, "Summary") else "sklearn"
@@ -63,7 +67,7 @@ def _job(args: Namespace) -> dict[str, Any]:
             "init_params": params,
         }
         job: dict[str, Any] = {"model_definition": definition}
-        if args.target is None and not args.vertical and args.model not in ("PCA", "Summary"):
+        if args.target is None and not vertical and args.model not in ("PCA", "Summary"):
             raise JobError(f"{args.model} needs a target. Name its column with --target.")
     elif args.param:
         raise JobError("--param goes with --model. With --job, write init_params in the file.")
@@ -72,9 +76,6 @@ def _job(args: Namespace) -> dict[str, Any]:
     target = int(args.target) if args.target and re.fullmatch(r"-?\d{1,6}", args.target) else args.target
     flags: dict[str, Any] = {"target_column": target, "features": args.feature}
     flags |= {name: getattr(args, name) for name in ("exclude", "rounds", "scale", "evaluate", "inference")}
-    asked = sites.rows(args) | (
-        {} if args.required_score is None else {"required_score": args.required_score}
-    )
-    if asked or args.vertical:
+    if vertical:
         flags["vertical"] = (job.get("vertical") or {}) | asked
     return job | {name: value for name, value in flags.items() if value is not None}

@@ -24,6 +24,7 @@ UNIT_BITS = 62
 MAX_SITES = 32
 MAX_WIDTH = 2000
 _LIMBS = 8
+_BATCH_CELLS = 1 << 15
 
 
 def encode(columns: Floats) -> Block:
@@ -108,7 +109,7 @@ class Layout:
         return 16 * self.n_rows * self.width(site)
 
     def batches(self) -> Iterator[slice]:
-        size = max((1 << 15) // max(*map(self.width, self.sites), 1), 512)
+        size = max(_BATCH_CELLS // max(*map(self.width, self.sites), 1), 512)
         return (slice(start, min(start + size, self.n_rows)) for start in range(0, self.n_rows, size))
 
     def pairs(self) -> list[tuple[int, int, slice, slice]]:

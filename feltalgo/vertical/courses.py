@@ -66,7 +66,7 @@ def _planned(given: dict[str, Any], offers: dict[str, Offer], *, predicting: boo
             )
     if len(set(map(column_key, features))) < len(features):
         raise JobError('"features" lists a column twice. Name each once.')
-    rest = {key: value for key, value in job.values.items() if key not in ("exclude", "target_column")}
+    rest = {key: value for key, value in job.values.items() if key != "target_column"}
     return rest | {"features": features} | ({"target_column": targets[0]} if supervised else {})
 
 
@@ -118,7 +118,7 @@ class Predicting(_Matching):
     def result(self) -> pl.DataFrame:
         """An "id" and a "prediction" for each matched row, or for PCA its components."""
         parts = sorted(self._summed.parts, key=lambda part: part.legend.values["start"])
-        ids = next(context.values["ids"] for context in self._summed.contexts if context.values["ids"])
+        ids = json.loads(next(filter(None, (context.values["ids"] for context in self._summed.contexts))))
         scores = (
             np.concatenate([ring.real(part.wide) for part in parts]).reshape(len(ids), -1) + self._constant
         )

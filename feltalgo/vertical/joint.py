@@ -1,6 +1,7 @@
 """The joint moments: all that the analyst learns of the matched rows, and enough for any further fit."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -38,7 +39,7 @@ class Joint:
     squares: Floats
     """After GaussianNB, the products of each centred feature's square with each centred class. Else empty."""
     facts: dict[str, Any]
-    """The run's "n_sites", "n_recoded", "n_gaps_recoded", "withheld", and its job's "vertical" entry."""
+    """The run's "n_sites", "n_recoded", "n_gaps_recoded", "withheld", and its job's "vertical" and "exclude"."""
 
     @classmethod
     def of(cls, summed: Unmasked, job: Job, *, withheld: bool) -> "Joint":
@@ -86,7 +87,7 @@ class Joint:
             schema,
             Moments(layout.n_rows, origin, offset, scatter).take(order),
             squares[np.ix_(order[:n], order[n:])] if layout.squares else np.empty((n, 0)),
-            facts | {"vertical": job.vertical},
+            facts | {"vertical": job.vertical, "exclude": list(job.exclude)},
         )
 
     def save(self, path: files.PathLike) -> None:
@@ -198,7 +199,7 @@ class Joint:
             else column
             for column, i in zip(schema.columns, schema.starts, strict=False)
         }
-        names = choose(job, schema.names, "The joint moments have no")
+        names = choose(job, schema.names, "The joint moments have no", self.facts["exclude"])
         schema = replace(
             schema, columns=tuple(columns[column_key(n)] for n in names), drop_first=learner.drop_first
         )
@@ -226,11 +227,12 @@ class Joint:
         return {"rows": rows} | {f"class/{k}": moments for k, moments in enumerate(classes)}
 
 
-def choose(job: Job, names: list[str], lacking: str) -> list[str]:
-    """The job's features among `names`, which are all that can be had."""
+def choose(job: Job, names: list[str], lacking: str, gone: Sequence[str] = ()) -> list[str]:
+    """The job's features among `names`, which are all that can be had. Those `gone` may still be excluded."""
     keys = set(map(column_key, names))
     wanted, unwanted = list(map(str, job.features or names)), {column_key(str(name)) for name in job.exclude}
-    if missing := [name for name in (*wanted, *job.exclude) if column_key(str(name)) not in keys]:
+    unknown = [name for name in job.exclude if column_key(str(name)) not in map(column_key, gone)]
+    if missing := [name for name in (*wanted, *unknown) if column_key(str(name)) not in keys]:
         raise JobError(f"{lacking} feature {', '.join(map(quoted, missing))}. Remove it from the job.")
     if not (chosen := [name for name in wanted if column_key(name) not in unwanted]):
         raise JobError('The job has no features. List some under "features".')

@@ -34,5 +34,8 @@ class LinkKey:
     def pad(self, salt: str, site: int, rows: slice, width: int) -> Block:
         """`salt` covers the job and the list, and the list each site's table, policy and release: all that
         decides a block. So a pad that is used again hides the very same block."""
-        seed, n_rows = Seed(self.derive("pad", salt, site, rows.start)), rows.stop - rows.start
-        return seed.mask("", 2 * n_rows * width).reshape(n_rows, width, 2)
+        n_rows = rows.stop - rows.start
+        return self.words(2 * n_rows * width, "pad", salt, site, rows.start).reshape(n_rows, width, 2)
+
+    def words(self, n_words: int, *purpose: Any) -> NDArray[np.uint64]:
+        return Seed(self.derive(*purpose)).mask("", n_words)

@@ -14,6 +14,7 @@ from feltalgo.documents import BOOLEAN, HEX32, OBJECT, dumps, whole
 from feltalgo.errors import PolicyError, ProtocolError
 from feltalgo.protocol.mask import Seed
 from feltalgo.protocol.seal import Opened
+from feltalgo.vertical.blocks import Layout
 from feltalgo.vertical.link import HASH
 
 _COUNT = whole(0, 10**9)
@@ -33,7 +34,8 @@ def match(updates: Sequence[Opened]) -> dict[str, Any]:
     shared = reduce(lambda found, others: found[_among(found, others)], hashes)
     if not len(shared):
         raise ProtocolError(
-            "The sites have no id in common. Check that they name the same kind of id, written the same way."
+            "The sites have no id in common among the rows that have a target. Check that they use the same kind "
+            "of id, written the same way."
         )
     places = [np.searchsorted(own, shared) for own in hashes]
     least = max(header.get("min_group", _COUNT) for header in headers)
@@ -50,10 +52,13 @@ def match(updates: Sequence[Opened]) -> dict[str, Any]:
             f"Too few rows are matched: it takes at least {floor}, and more than the job's {n_columns} columns. "
             "Select more rows, or use fewer columns."
         )
-    sites = []
-    for header, own, at in zip(headers, hashes, places, strict=True):
+    sites, entries = [], [header.inner(header.get("site", OBJECT)) for header in headers]
+    features, targets = ([entry.get(key, _COUNT) for entry in entries] for key in ("features", "targets"))
+    if not headers[0].get("predicting", BOOLEAN):  # Refuse what is too large before round 2 is paid for.
+        Layout(len(kept), features, targets, headers[0].get("squares", BOOLEAN))
+    for entry, own, at in zip(entries, hashes, places, strict=True):
         bits = np.packbits(np.bincount(at[kept], minlength=len(own)))
-        sites.append(header.get("site", OBJECT) | {"rows": base64.b64encode(bits.data).decode()})
+        sites.append(entry.values | {"rows": base64.b64encode(bits.data).decode()})
     listed = SecretBox(bytes.fromhex(keys[0])).encrypt(dumps({"sites": sorted(sites, key=dumps)}))
     return {"n_rows": len(kept), "withheld": withheld, "list": base64.b64encode(listed).decode()}
 

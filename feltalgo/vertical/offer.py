@@ -127,6 +127,7 @@ class Offer:
         return replace(
             offer,
             features=tuple(filter(policy.offers, offer.features)),
+            target=offer.target if offer.target and policy.offers(offer.target) else None,
             models=tuple(model for model in offer.models if model in allowed),
         )
 

@@ -1,6 +1,6 @@
 """A site's rows in a vertical job: whose they are, which group they are in, and the matched ones' cells."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from functools import partial
 
 import numpy as np
@@ -52,25 +52,21 @@ class People:
 class Columns(Site):
     """Some columns, checked against the policy and filtered as it says."""
 
-    def __init__(self, table: Table, policy: Policy, names: Sequence[str], label: str | None = None) -> None:
-        """`label` is one of them that is taken as classes, whatever its kind."""
-        for name in names:
-            policy.check_column(name)
-        categories = frozenset(name for name in names if name == label or table.kind(name) == "text")
-        super().__init__(table, policy, Selection(names, None, categories))
-        self.names = list(names)
+    def __init__(self, table: Table, policy: Policy, names: Sequence[str], categories: Set[str]) -> None:
+        super().__init__(table, policy, Selection(names, None, frozenset(categories)))
+        self.names, self.categories = list(names), [name for name in names if name in categories]
 
     def _read(self) -> Iterator[Floats]:
         return map(self._filtered, self.cells) if self.names else iter(())
 
-    def widths(self) -> list[int]:
-        """The most features that each column can make, whichever rows are matched."""
+    def widths(self) -> dict[str, int]:
+        """The most features that each category can make, whichever rows are matched."""
         least = self._policy.min_count
         census = Census(self.names, self._categorical, least)
         for block in self._read():
             census.count(block)
-        counts = ([*census.counts[i].values(), census.gaps[i]] for i in range(len(self.names)))
-        return [max(int(np.greater_equal(held, least).sum()), 1) for held in counts]
+        held = {name: [*census.counts[i].values(), int(census.gaps[i])] for i, name in enumerate(self.names)}
+        return {name: max(sum(n >= least for n in counts), 1) for name, counts in held.items()}
 
     def groups(self, criteria: Sequence[Criterion], n_rows: int) -> NDArray[np.int64]:
         """Each row's group in each column, a row of the result for each column."""
@@ -110,7 +106,7 @@ class Columns(Site):
         assert self._profile
         columns, gaps = [], False
         for name, kind in zip(self.names, self.cells.kinds, strict=True):
-            if name in self.selection.categories:
+            if name in self.categories:
                 columns.append(Column(name, "category", self._profile.levels(name)))
             else:
                 sums = self._profile.part(name)[0]
