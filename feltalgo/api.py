@@ -19,6 +19,7 @@ from feltalgo.jobs.policy import Policy
 from feltalgo.learners.job import Job
 from feltalgo.models.loading import read_model
 from feltalgo.models.standalone import Model, save
+from feltalgo.protocol.framing import kind_of
 from feltalgo.protocol.keys import PrivateKey, PublicKey, analyst_key
 from feltalgo.protocol.update import digest
 from feltalgo.rounds.courses import Scoring, Training
@@ -100,6 +101,10 @@ def join(job: dict[str, Any], sites: Sequence[Any], **options: Any) -> "Joint":
     def course(job: dict[str, Any], at: Sites) -> Joining:
         return Joining(job, offers_of(at.policies(), at.names))
 
+    if not _are_dids(sites) and len(sites) == 1:
+        raise JobError(
+            "A vertical job needs two or more sites, or the .joint file of an earlier run. Give those."
+        )
     chosen = Options(**options)
     joint = _conduct(course, {"vertical": {}} | job, sites, chosen)
     if chosen.out is not None:
@@ -139,7 +144,7 @@ def _model(model: Any, options: Options) -> Model:
 
 
 def train_model(job: dict[str, Any], sites: Sequence[Any], options: Options) -> Model:
-    if Job.parse(job).vertical is None:
+    if Job.parse(job).vertical is None and not are_joint_moments(sites):
         model = _conduct(lambda job, at: Training(job, weights=at.accept_weights()), job, sites, options)
     else:
         model = _vertical_model(job, sites, options)
@@ -148,14 +153,23 @@ def train_model(job: dict[str, Any], sites: Sequence[Any], options: Options) -> 
     return model
 
 
+def are_joint_moments(sites: Sequence[Any]) -> bool:
+    """Whether the result of `join`, or its file, stands in place of the sites."""
+    if _are_dids(sites) or len(sites) > 1:
+        return False
+    if isinstance(sites[0], str | os.PathLike):
+        return os.path.isfile(sites[0]) and kind_of(sites[0]) == "joint"
+    return type(sites[0]).__module__ == "feltalgo.vertical.joint"
+
+
 def _vertical_model(job: dict[str, Any], sites: Sequence[Any], options: Options) -> Model:
     from feltalgo.vertical.joint import Joint
 
-    if _are_dids(sites) or len(sites) > 1:
+    if are_joint_moments(sites):
+        model = (sites[0] if isinstance(sites[0], Joint) else Joint.load(sites[0])).fit(job)
+    else:
         beside = options.out and f"{os.fspath(options.out)}.joint"
         model = join(job, sites, **vars(options) | {"out": beside}).fit(job, rounds=2)
-    else:
-        model = Joint.given(sites[0]).fit(job)
     if options.out is not None:
         save(model, options.out)
     return model

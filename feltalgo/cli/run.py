@@ -2,7 +2,7 @@ import re
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from feltalgo.api import Options, train_model
+from feltalgo.api import Options, are_joint_moments, train_model
 from feltalgo.cli import sites
 from feltalgo.documents import read_small
 from feltalgo.errors import JobError
@@ -56,7 +56,7 @@ def _job(args: Namespace) -> dict[str, Any]:
     asked = sites.rows(args) | (
         {} if args.required_score is None else {"required_score": args.required_score}
     )
-    vertical = args.vertical or bool(asked)
+    vertical = args.vertical or bool(asked) or are_joint_moments(args.sites)
     if args.job is None:
         names = args.model.split(",")
         kind = "analytics" if names[0] in (*STATISTICS, "Summary") else "sklearn"

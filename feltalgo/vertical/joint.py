@@ -1,11 +1,11 @@
 """The joint moments: all that the analyst learns of the matched rows, and enough for any further fit."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from feltalgo import files
 from feltalgo.documents import BOOLEAN, OBJECT, Document, dumps, whole
@@ -14,6 +14,7 @@ from feltalgo.learners.base import Learner
 from feltalgo.learners.job import Job
 from feltalgo.learners.moments import Moments
 from feltalgo.learners.registry import learner_for
+from feltalgo.learners.solving import solve
 from feltalgo.learners.sums import Sums, to_ring
 from feltalgo.models.outcome import conclude
 from feltalgo.models.standalone import Model
@@ -24,8 +25,7 @@ from feltalgo.rows.schema import Schema
 from feltalgo.tables.names import column_key
 from feltalgo.vertical.blocks import Layout, decode
 from feltalgo.vertical.offer import Ask
-
-_DRAWS = 2000
+from feltalgo.vertical.scores import Terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +77,7 @@ class Joint:
         name, classes = (columns[target[0]].name, columns[target[0]].levels) if target else (None, ())
         schema = Schema(tuple(columns[key] for key in features), name, classes, gaps=gaps)
         order, n = np.concatenate([places[key] for key in features + target]), schema.n_features
+        rows = {key: value for key, value in (job.vertical or {}).items() if key != "required_score"}
         facts = {
             "n_sites": len(own),
             "n_recoded": counts[0],
@@ -87,7 +88,7 @@ class Joint:
             schema,
             Moments(layout.n_rows, origin, offset, scatter).take(order),
             squares[np.ix_(order[:n], order[n:])] if layout.squares else np.empty((n, 0)),
-            facts | {"vertical": job.vertical, "exclude": list(job.exclude)},
+            facts | {"vertical": rows, "exclude": list(job.exclude)},
         )
 
     def save(self, path: files.PathLike) -> None:
@@ -102,17 +103,6 @@ class Joint:
         )
         start = framing.start("joint", dumps(header | {"facts": self.facts}))
         files.write(path, start + values.astype("<f8").tobytes(), private=True)
-
-    @classmethod
-    def given(cls, source: Any) -> "Joint":
-        """What stands alone in place of a vertical job's sites."""
-        if isinstance(source, str | os.PathLike) and framing.kind_of(source) == "joint":
-            return cls.load(source)
-        if not isinstance(source, Joint):
-            raise JobError(
-                "A vertical job needs two or more sites, or the .joint file of an earlier run. Give those."
-            )
-        return source
 
     @classmethod
     def load(cls, path: files.PathLike) -> "Joint":
@@ -140,41 +130,46 @@ class Joint:
         features = np.concatenate(
             [np.arange(at[column_key(name)] - n, at[column_key(name)]) for name, n in ends]
         )
-        total = {**self._sums(features, learner.task)}
-        counts = {"n_rows": self.moments.count, "n_rows_without_target": 0}
-        counts |= {key: self.facts[key] for key in ("n_recoded", "n_gaps_recoded")}
-        # From here on it is a horizontal round's sum, as if one site had held the joined table.
-        layout, wide, narrow = to_ring(total | {f"site/{key}": count for key, count in counts.items()})
-        legend = {
-            "part": "fit",
-            "shared": True,
-            "job": job.values,
-            "schema": schema.to_json(),
-            "layout": layout,
+        counts = {"n_rows": self.moments.count} | {
+            key: self.facts[key] for key in ("n_recoded", "n_gaps_recoded")
         }
-        document = Document(legend, "The joint moments", ProtocolError)
+        # From here on it is a horizontal round's sum, as if one site had held the joined table.
+        total = {
+            **self._sums(features, learner.task),
+            **{f"site/{key}": count for key, count in counts.items()},
+        }
+        layout, wide, narrow = to_ring(total)
+        legend = {"part": "fit", "shared": True, "job": job.values, "schema": schema.to_json()}
+        document = Document(legend | {"layout": layout}, "The joint moments", ProtocolError)
         model = conclude(
             Unmasked([Summed(document, wide, narrow, [])], [document] * self.facts["n_sites"])
         ).model
 
-        report, notes = model.report, model.report["warnings"]
-        del report["n_rows_without_target"]
-        report.update(rounds=rounds, vertical=self.facts["vertical"] | (job.vertical or {}))
-        if learner.task == "classification":
-            report["training"] = {"estimated_accuracy": _accuracy(model, total, self.moments.take(features))}
-        elif learner.task == "features":
-            report["training"] = {
-                "explained_variance": float(model.attributes["explained_variance_ratio_"].sum())
-            }
-        name, value = next(iter(report["training"].items()))
-        report["score"] = {"name": name, "value": value}
+        name, value = self._score(model, features)
+        score = {"name": name, "value": value}
         if ask.required_score is not None:
-            report["score"] |= {"required": ask.required_score, "met": value >= ask.required_score}
+            score |= {"required": ask.required_score, "met": value >= ask.required_score}
+        model.report.update(rounds=rounds, score=score, vertical=self.facts["vertical"])
         if self.facts["withheld"]:
-            notes.append(
-                "Some selected rows are left out, so that no group of a few rows can be singled out."
+            model.report["warnings"].append(
+                "Some selected rows are left out, as they are in a group of only a few."
             )
         return model
+
+    def _score(self, model: Model, features: NDArray[np.int64]) -> tuple[str, float]:
+        """Accuracy is no function of moments, so a classifier has the R2 of its classes on its own scores."""
+        if model.schema.target is None:
+            return "explained_variance", float(model.attributes["explained_variance_ratio_"].sum())
+        if not model.schema.classes:
+            return "r2", model.report["training"]["r2"]
+        slopes: Floats = np.eye(len(features))  # GaussianNB is not linear, so its features stand in.
+        if model.learner.name != "GaussianNB":
+            slopes = Terms.of(model.final_step())[0].contrasts()
+            slopes = slopes / model.schema.scaling[1][:, None] if model.schema.scaling else slopes
+        n = self.schema.n_features
+        cross = slopes.T @ self.moments.scatter[features, n:]
+        explained = cross * solve(slopes.T @ self.moments.take(features).scatter @ slopes, cross)[0]
+        return "class_r2", float(explained.sum() / self.moments.squares[n:].sum())
 
     def _schema_for(self, job: Job, learner: Learner) -> Schema:
         schema, asked = self.schema, job.vertical or {}
@@ -205,7 +200,7 @@ class Joint:
         )
         return replace(schema, target=None, classes=()) if learner.task == "features" else schema
 
-    def _sums(self, features: Any, task: str) -> Sums:
+    def _sums(self, features: NDArray[np.int64], task: str) -> Sums:
         """What the learner would have added up on the joined table."""
         joint, n = self.moments, self.schema.n_features
         rows = joint.take(features)
@@ -237,21 +232,3 @@ def choose(job: Job, names: list[str], lacking: str, gone: Sequence[str] = ()) -
     if not (chosen := [name for name in wanted if column_key(name) not in unwanted]):
         raise JobError('The job has no features. List some under "features".')
     return chosen
-
-
-def _accuracy(model: Model, total: Sums, rows: Moments) -> float:
-    """Accuracy is no function of moments. This is what it would be if the features were normal in each class."""
-    classes = [total[f"class/{k}"] for k in range(len(model.schema.classes))]
-    apart = np.array([np.sqrt(one.count) * (one.offset - rows.offset) for one in classes])
-    within = rows.scatter - apart.T @ apart
-    np.fill_diagonal(within, squares := sum(one.squares for one in classes))
-    noise = (
-        np.random.default_rng(0).standard_normal((_DRAWS, len(within))) @ replace(rows, scatter=within).root()
-    )
-    noise = np.vstack([noise, -noise]) / np.sqrt(np.where(squares > 0, squares, 1))
-    estimator, (centre, spread) = model.final_step(), model.schema.scaling or (0.0, 1.0)
-    right = 0.0
-    for one, label in zip(classes, estimator.classes_, strict=True):
-        X = one.mean + noise * np.sqrt(one.squares / one.count)
-        right += one.count * np.mean(estimator.predict((X - centre) / spread) == label)
-    return float(right / rows.count)

@@ -46,6 +46,11 @@ class Terms:
             ), constant
         return cls(np.stack([slopes.T, 0 * slopes.T, 0 * slopes.T])), np.asarray(constant)
 
+    def contrasts(self) -> Floats:
+        """The slopes of each score less the first, or of the only one. Squares with equal weights cancel."""
+        slopes = self.values[0] + 2 * self.values[1] * self.values[2]
+        return slopes[:, 1:] - slopes[:, :1] if slopes.shape[1] > 1 else slopes
+
     def share(self, X: Floats, features: NDArray[np.int64]) -> Floats:
         slopes, weights, centres = self.values[:, features]
         share = X @ slopes

@@ -48,6 +48,8 @@ def test_run_refit_show_and_predict(sites, said):
         Ridge(9).fit(rows[["age"]], rows.target).coef_
     )
 
+    assert "in 0 rounds" in said("run --model Lasso --out n.json m.json.joint")
+
     said("vertical predict m.json --out p.csv a.csv b.csv")
     predicted = pd.read_csv("p.csv", index_col="id")
     assert list(predicted.index) == list(rows.index)

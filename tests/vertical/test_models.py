@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from scipy.spatial.distance import cdist
 from sklearn import linear_model
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LinearRegression, Ridge, RidgeClassifier
+from sklearn.metrics import r2_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import NearestCentroid
 from sklearn.pipeline import make_pipeline
@@ -77,8 +79,16 @@ def test_classifiers_match_the_joined_table(estimator, table, n_sites):
     np.testing.assert_allclose(
         getattr(model, scores)(X), getattr(expected[-1], scores)(X.to_numpy()), rtol=1e-6, atol=1e-6
     )
-    assert model.report_["score"]["name"] == "estimated_accuracy"
-    assert model.report_["score"]["value"] == pytest.approx(model.score(X, rows.target), abs=0.07)
+    basis = X if isinstance(estimator, GaussianNB) else expected.decision_function(X).reshape(len(X), -1)
+    if isinstance(estimator, NearestCentroid):
+        unit = expected[-1].within_class_std_dev_ if estimator.shrink_threshold else 1
+        basis = cdist(X / unit, expected[-1].centroids_ / unit, "sqeuclidean")
+    if not isinstance(estimator, GaussianNB) and basis.shape[1] > 1:
+        basis = basis[:, 1:] - basis[:, :1]
+    classes = pd.get_dummies(rows.target, dtype=float)
+    fitted = sm.OLS(classes, sm.add_constant(np.asarray(basis))).fit().fittedvalues
+    r2 = r2_score(classes, fitted, multioutput="variance_weighted")
+    assert model.report_["score"] == {"name": "class_r2", "value": pytest.approx(r2)}
 
     predicted = feltalgo.predict_joined(model, sites, progress=None)
     assert predicted["id"].to_list() == list(rows.index)
