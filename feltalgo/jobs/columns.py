@@ -1,13 +1,15 @@
 """Which columns a job uses at a site, and the schema that the site has before any is shared."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
 from feltalgo.errors import JobError, TableError, quoted
 from feltalgo.jobs.policy import Policy
 from feltalgo.jobs.site import Selection, Site
 from feltalgo.learners.base import Learner
-from feltalgo.learners.profile import check_classes
-from feltalgo.rows.schema import MAX_COLUMNS, Column, Schema, Undeclared, find_columns
+from feltalgo.learners.profile import Profile, check_classes
+from feltalgo.rows.schema import MAX_COLUMNS, Column, LacksClass, Schema, find_columns
 from feltalgo.tables import Table, column_key
 
 
@@ -58,14 +60,15 @@ def from_schema(table: Table, schema: Schema, policy: Policy) -> Selection:
     return Selection(features, target, frozenset(categories))
 
 
-def own_schema(site: Site, survey: Site, learner: Learner) -> Schema:
-    """What the job declares, and for the rest the levels that a pass over `survey` finds."""
+def own_schema(site: Site, learner: Learner, profile: Callable[[], Profile]) -> Schema:
+    """What the job declares, and for the rest the levels of a profile, which is made only if needed."""
+    profile = cache(profile)
     job, selection = learner.job, site.selection
     columns = []
     for name, kind in zip(selection.features, site.cells.kinds, strict=False):
         key = column_key(name)
         if name in selection.categories:
-            columns.append(Column(key, "category", job.categories.get(key) or survey.profile().levels(name)))
+            columns.append(Column(key, "category", job.categories.get(key) or profile().levels(name)))
         else:
             columns.append(Column(key, "date" if kind == "date" else "number", fill=job.fill.get(key)))
     schema = Schema(
@@ -73,9 +76,9 @@ def own_schema(site: Site, survey: Site, learner: Learner) -> Schema:
     )
     if selection.target is None or selection.target not in selection.categories or job.classes:
         return schema
-    classes = survey.profile().levels(selection.target)
+    classes = profile().levels(selection.target)
     if len(classes) == 1:
-        raise Undeclared(
+        raise LacksClass(
             f'Column {quoted(selection.target)} has one class here. List all under "classes" in the job.'
         )
     check_classes(classes, selection.target)

@@ -2,23 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from feltalgo.errors import PolicyError, TableError, quoted
 from feltalgo.jobs.policy import Policy
-from feltalgo.learners.base import Batch
 from feltalgo.learners.job import Job
 from feltalgo.learners.profile import Profile
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.cells import Cells
-from feltalgo.rows.floors import Census, Recoder, select
+from feltalgo.rows.floors import Census, Recoder
 from feltalgo.rows.folds import HELD_OUT, N_FOLDS, fold_of
-from feltalgo.rows.labels import Lookup
-from feltalgo.rows.schema import Schema, positions_in
+from feltalgo.rows.one_hot import select
 from feltalgo.tables import Table, column_key
 
 
@@ -81,6 +78,12 @@ class Site:
                 pass
         assert self._profile
         return self._profile
+
+    def glimpse(self) -> Profile:
+        """The profile of the first rows. What it has, the whole table has too."""
+        profile = Profile(self.cells, self._categorical)
+        profile.add(next(self.blocks())[0])
+        return profile
 
     def blocks(self, fills: Sequence[float | None] = ()) -> Iterator[tuple[Floats, NDArray[np.int64] | None]]:
         """The job's rows, and the fold of each if it needs folds. The floors are checked as the table ends."""
@@ -170,29 +173,3 @@ class _Parts:
                 f"In one fold, too few rows hold a value or gap of column {quoted(selection.names[column])}. "
                 'Do without the column, or remove "cross_validate".'
             )
-
-
-@dataclass(frozen=True)
-class SiteRows:
-    """A site's rows as a learner takes them: encoded by a schema whose columns are the selection's."""
-
-    site: Site
-    schema: Schema
-    unseen: bool = False
-    keep_gaps: bool = False
-
-    def __iter__(self) -> Iterator[Batch]:
-        schema, label = self.schema, self.site.cells.label
-        classes = Lookup(schema.classes)
-        for block, folds in self.site.blocks([column.fill for column in schema.columns]):
-            y: NDArray[Any] = np.zeros(len(block)) if schema.target is None else block[:, -1]
-            if schema.classes:
-                y = positions_in(classes, y, partial(label, len(schema.columns)))
-                if y.min() < 0:
-                    raise TableError(
-                        f"Column {quoted(schema.target)} has a class that the model does not. List all of them "
-                        'under "classes" in the job.'
-                    )
-            for rows in schema.batches(len(block)):
-                X = schema.encode(block[rows], label, unseen=self.unseen, keep_gaps=self.keep_gaps)
-                yield Batch(X, y[rows], None if folds is None else folds[rows])

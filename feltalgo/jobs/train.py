@@ -16,7 +16,8 @@ from feltalgo.errors import MISFITS, JobError, PolicyError, ProtocolError
 from feltalgo.jobs import columns
 from feltalgo.jobs.pack import Dataset
 from feltalgo.jobs.policy import Policy
-from feltalgo.jobs.site import Site, SiteRows
+from feltalgo.jobs.rows import SiteRows
+from feltalgo.jobs.site import Site
 from feltalgo.learners import metrics
 from feltalgo.learners.attributes import read_attributes
 from feltalgo.learners.base import Learner, Request, Step
@@ -26,7 +27,7 @@ from feltalgo.learners.sums import Sums, to_ring
 from feltalgo.protocol import global_model
 from feltalgo.protocol.state import State, salt_of
 from feltalgo.protocol.update import Terms, Update, digest, table_tag
-from feltalgo.rows.schema import Schema, Undeclared
+from feltalgo.rows.schema import Schema, Undeclared, Unlisted
 from feltalgo.tables import Table, column_key
 
 
@@ -134,38 +135,42 @@ class _Work:
         if learner.any_order:
             selection = replace(selection, features=sorted(selection.features, key=column_key))
         profiled = opening or bool(job.scale)
-        site = survey = Site(self._table, self._policy, selection, profiled=profiled)
-        if not profiled:  # Only the levels are needed, and they are quicker to read alone.
-            labels = [name for name in selection.features if name in selection.categories]
-            survey = Site(self._table, self._policy, replace(selection, features=labels))
+        site = Site(self._table, self._policy, selection, profiled=profiled)
         with suppress(Undeclared) if opening else nullcontext():
-            if learner.keeps_gaps or (job.scale and not learner.sends_only_moments(request)):
-                raise Undeclared(
-                    f"{learner.name} needs the pooled scale of each column here. Use `feltalgo run`, which learns "
-                    "it in a profile round."
-                )
-            schema = columns.own_schema(site, survey, learner)
-            if not opening:
-                self.agree |= {
-                    "columns": schema.names,
-                    "classes": schema.classes,
-                    "categories": [(column.kind, column.levels) for column in schema.columns],
-                }
-            self._fit(site, schema, request, shared=False, optional=opening)
+            self._fit_alone(site, request, opening=opening)
         if profiled:
             # The moments of a numeric target are the learner's to send or not.
-            for name in (
-                name for name in selection.names if name != selection.target or name in selection.categories
-            ):
+            for name in (*selection.features, *selection.categories.intersection([selection.target])):
                 sums, levels = site.profile().part(name)
                 self._add({"part": "column", "column": column_key(name)}, sums, optional=True, names=levels)
+
+    def _fit_alone(self, site: Site, request: Request | None, *, opening: bool) -> None:
+        """Fit on the site's own schema."""
+        learner = self._learner
+        if learner.keeps_gaps or (self._job.scale and not learner.sends_only_moments(request)):
+            raise Undeclared(
+                f"{learner.name} needs the pooled scale of each column here. Use `feltalgo run`, which learns "
+                "it in a profile round."
+            )
+        try:
+            # The first rows mostly show every level, and then the table is read only once.
+            schema = columns.own_schema(site, learner, site.glimpse)
+            self._fit(site, schema, request, shared=False, optional=opening)
+        except Unlisted:
+            schema = columns.own_schema(site, learner, site.profile)
+            self._fit(site, schema, request, shared=False, optional=opening)
+        if not opening:
+            levels = [(column.kind, column.levels) for column in schema.columns]
+            self.agree |= {"columns": schema.names, "classes": schema.classes, "categories": levels}
 
     def _fit(
         self, site: Site, schema: Schema, request: Request | None, *, shared: bool, optional: bool = False
     ) -> None:
         # The analyst can scale moments afterwards. Here, the rounding of x - centre could pick out a row.
         unscaled = schema.unscaled() if self._learner.sends_only_moments(request) else schema
-        rows = SiteRows(site, unscaled, keep_gaps=self._learner.keeps_gaps)
+        rows = SiteRows(
+            site, unscaled, keep_gaps=self._learner.keeps_gaps, one_hot=self._learner.takes_one_hot
+        )
         sums = self._learner.contribute(rows, Step(schema, request, min_count=self._policy.min_count))
         legend = {"job": self._job.values, "schema": schema.to_json(), "request": request and request.values}
         self._add({"part": "fit", "shared": shared, **legend}, sums, site, optional=optional)

@@ -65,7 +65,7 @@ class LocalFits(Learner):
         if not hasattr(inner, "local_fit"):
             raise JobError(f'{inner.name} has no linear weights to average. Remove "method" from the job.')
         self._inner, self.job, self.params = inner, inner.job, inner.params
-        self.task, self.drop_first = inner.task, inner.drop_first
+        self.task, self.drop_first, self.takes_one_hot = inner.task, inner.drop_first, inner.takes_one_hot
 
     def contribute(self, rows: Rows, step: Step) -> Sums:
         counted = _Counted(rows)

@@ -24,7 +24,8 @@ N_JOBS = whole(-1024, 1024) | NULL
 
 
 class Batch(NamedTuple):
-    X: Floats
+    X: Any
+    """A float matrix, or a OneHot for a learner that takes one."""
     y: NDArray[Any]
     """Numbers, or positions in the schema's classes. Zeros where the learner takes no target."""
     fold: NDArray[np.int64] | None = None
@@ -86,6 +87,8 @@ class Learner(ABC):
     any_order = False
     """True if all that is sent per feature is in a `Tensor` by feature, or in the first columns of `Moments`.
     Sites may then order their columns differently in a first round."""
+    takes_one_hot = False
+    """True if it needs of X only `len`, `@`, `select` and `Moments.of`, which a OneHot has too."""
     keeps_gaps = False
     """True to be given the columns as they are: unscaled, and with gaps as NaN."""
 

@@ -19,7 +19,8 @@ from feltalgo.learners.solving import solve
 from feltalgo.learners.sums import Sums
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.labels import Label, Lookup
-from feltalgo.rows.schema import Schema, Undeclared
+from feltalgo.rows.one_hot import select
+from feltalgo.rows.schema import LacksClass, Schema
 
 _PRIORS = list_of(POSITIVE, least=2)
 
@@ -30,10 +31,9 @@ def class_moments(rows: Rows, schema: Schema, *, products: bool, products_by_cla
     together = Moments.empty(schema.n_features if products else 0)
     for X, y, _ in rows:
         order = np.argsort(y.astype(np.int16), kind="stable")
-        grouped = np.split(X.T.take(order, axis=1).T, np.bincount(y).cumsum()[:-1])
-        for k, group in enumerate(grouped):
-            if len(group):
-                classes[k] += Moments.of(group, diagonal=not products_by_class)
+        for k, members in enumerate(np.split(order, np.bincount(y).cumsum()[:-1])):
+            if len(members):
+                classes[k] += Moments.of(select(X, members), diagonal=not products_by_class)
         if products:
             together += Moments.of(X)
     return {f"class/{k}": moments for k, moments in enumerate(classes)} | (
@@ -46,7 +46,7 @@ def class_weights(given: Mapping[str, float], schema: Schema) -> dict[Label, flo
     weights, lookup = dict.fromkeys(schema.classes, 1.0), Lookup(schema.classes)
     for label, weight in given.items():
         if lookup.find(label) < 0:
-            raise Undeclared(
+            raise LacksClass(
                 "'class_weight' names a class that is not here. Correct it, or list the \"classes\"."
             )
         weights[schema.classes[lookup.find(label)]] = weight

@@ -22,13 +22,14 @@ from feltalgo.learners.inference import INTERCEPT, inference, unavailable, uncen
 from feltalgo.learners.job import Job
 from feltalgo.learners.moments import Moments
 from feltalgo.learners.newton import Expansion, Problem
-from feltalgo.learners.sampling import Shares, gaussian
+from feltalgo.learners.sampling import Remembered, Shares, gaussian
 from feltalgo.learners.sums import Sums
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.schema import Schema
 
 MAX_CURVATURE_VALUES = 5_000_000
 _VALUES_A_ROUND = 450_000
+_REMEMBERED_CELLS = 36_000_000
 _LOCAL_CELLS = 1_000_000
 _MOST_POINTS = 6
 _LENGTHS = (1, 0.5, 1.4, 2)
@@ -44,6 +45,7 @@ _SOLVING = {
 class Newton(Learner):
     rounds = 12
     any_order = True
+    takes_one_hot = True
     unpenalised: bool
 
     def __init__(self, job: Job) -> None:
@@ -75,7 +77,7 @@ class Newton(Learner):
 
     def contribute(self, rows: Rows, step: Step) -> Sums:
         if step.request is None:
-            return self.first_sums(rows, step)
+            return self.first_sums(Remembered(rows, _REMEMBERED_CELLS), step)
         problem = self.problem(step.schema)
         points = step.request.weights.reshape(-1, *problem.zeros().shape)[:_MOST_POINTS]
         found: list[Expansion] = []
@@ -92,7 +94,7 @@ class Newton(Learner):
         return self._local(rows, step, steady=True)[0].to_sums("local")
 
     def local_fit(self, rows: Rows, step: Step) -> dict[str, Any]:
-        expansion, problem = self._local(rows, step, steady=False)
+        expansion, problem = self._local(Remembered(rows, _REMEMBERED_CELLS), step, steady=False)
         return self.attributes(problem.step(expansion, problem.zeros())[0])
 
     def _local(self, rows: Rows, step: Step, *, steady: bool) -> tuple[Expansion, Problem]:

@@ -4,7 +4,8 @@ A site keeps them centred, which is stable in floats. They cross the ring as raw
 which add exactly, and the analyst centres them again before going back to floats.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from feltalgo.protocol import ring
 from feltalgo.protocol.ring import Exact, Floats
+from feltalgo.rows.one_hot import OneHot
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +31,10 @@ class Moments:
         return cls(0.0, np.zeros(width), np.zeros(width), np.zeros(width if diagonal else (width, width)))
 
     @classmethod
-    def of(cls, *blocks: NDArray[Any], weights: Floats | None = None, diagonal: bool = False) -> "Moments":
+    def of(cls, *blocks: Any, weights: Floats | None = None, diagonal: bool = False) -> "Moments":
         """The moments of some rows. `blocks` are their columns, side by side."""
+        if isinstance(blocks[0], OneHot):
+            return _of_one_hot(blocks[0], blocks[1:], weights, diagonal)
         tables = [block if block.ndim == 2 else block[:, None] for block in blocks]
         n_rows, width = len(tables[0]), sum(table.shape[1] for table in tables)
         count = n_rows if weights is None else float(weights.sum())
@@ -131,6 +135,38 @@ class Moments:
     @staticmethod
     def ring_size(width: int, diagonal: bool) -> int:
         return 1 + width + (width if diagonal else width * (width + 1) // 2)
+
+
+def _of_one_hot(X: OneHot, others: tuple[Any, ...], weights: Floats | None, diagonal: bool) -> Moments:
+    """A level's products with other columns are sums over its rows, and need no multiplying."""
+    numbers = np.column_stack([X.numbers, *others])
+    known, n = Moments.of(numbers, weights=weights, diagonal=diagonal), X.width
+    places = np.append(X.places, n + np.arange(numbers.shape[1] - len(X.places)))
+    found = Moments.empty(n + len(places) - len(X.places), diagonal=diagonal)
+    if not known.count:
+        return found
+
+    def by_level(values: Floats | None) -> Floats:
+        return np.sum([np.bincount(ones, values, n + 1) for ones in X.ones.T], axis=0, dtype=float)[:n]
+
+    sizes = by_level(weights)
+    found.offset[:n] = sizes / known.count
+    found.origin[places], found.offset[places] = known.origin, known.offset
+    if diagonal:
+        found.scatter[:n] = np.maximum(sizes * (1 - sizes / known.count), 0)
+        found.scatter[places] = known.scatter
+        return replace(found, count=known.count)
+    together = np.zeros((n + 1, n + 1))
+    for left, right in combinations(X.ones.T, 2):
+        np.add.at(together.reshape(-1), left * (n + 1) + right, 1.0 if weights is None else weights)
+    found.scatter[:n, :n] = (together + together.T)[:n, :n] - np.outer(sizes, sizes) / known.count
+    found.scatter[np.diag_indices(n)] = np.maximum(sizes * (1 - sizes / known.count), 0)
+    for place, column in zip(places, (numbers - known.origin - known.offset).T, strict=True):
+        found.scatter[place, :n] = found.scatter[:n, place] = by_level(
+            column if weights is None else column * weights
+        )
+    found.scatter[np.ix_(places, places)] = known.scatter
+    return replace(found, count=known.count)
 
 
 class ColumnMoments:

@@ -16,7 +16,7 @@ from feltalgo.learners.moments import Moments
 from feltalgo.learners.solving import solve
 from feltalgo.learners.sums import Sums
 from feltalgo.protocol.ring import Floats
-from feltalgo.rows.floors import select
+from feltalgo.rows.one_hot import select
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,8 +17,8 @@ from feltalgo.learners.moments import Moments
 from feltalgo.learners.solving import solve
 from feltalgo.learners.sums import Sums
 from feltalgo.protocol.ring import Floats
-from feltalgo.rows.floors import select
 from feltalgo.rows.folds import N_FOLDS
+from feltalgo.rows.one_hot import select
 from feltalgo.rows.schema import Schema
 
 _LINEAR = {"fit_intercept": BOOLEAN, "copy_X": BOOLEAN, "positive": BOOLEAN}
@@ -41,6 +41,7 @@ _DESCENT = _SPARSE | {
 
 class FromMoments(Learner):
     any_order = True
+    takes_one_hot = True
 
     def sends_only_moments(self, request: Request | None) -> bool:
         return True

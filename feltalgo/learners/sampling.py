@@ -9,6 +9,24 @@ import numpy as np
 from feltalgo.learners.base import Batch, Rows
 from feltalgo.learners.moments import Moments
 from feltalgo.protocol.ring import Floats
+from feltalgo.rows.one_hot import OneHot, select
+
+
+class Remembered:
+    """Rows that are read only once if they fit in `max_cells`, and otherwise for each loop over them."""
+
+    def __init__(self, rows: Rows, max_cells: int) -> None:
+        self._rows, self._room = rows, max_cells
+
+    def __iter__(self) -> Iterator[Batch]:
+        kept: list[Batch] = []
+        for batch in self._rows:
+            X = batch.X
+            self._room -= (X.numbers.size + X.ones.size if isinstance(X, OneHot) else X.size) + 2 * len(X)
+            kept = [*kept, batch] if self._room > 0 else []
+            yield batch
+        if kept:
+            self._rows, self._room = kept, 0
 
 
 class Shares:
@@ -33,17 +51,17 @@ class Shares:
     def _draw(self, which: int, max_cells: float) -> Batch:
         random = np.random.default_rng(0)
         kept: list[tuple[np.ndarray, ...]] = []
-        cells = self.n_rows = 0
+        self.n_rows = 0
         for X, y, _ in self._rows:
             self.n_rows += len(y)
             lots = random.integers(0, 1 << 30, len(y), np.int32)
-            mine = lots % self.count == which
-            kept.append((X[mine], y[mine], lots[mine]))
-            cells += kept[-1][0].size + 4 * len(kept[-1][1])
-            while cells > max_cells:
-                self.count, cells = 2 * self.count, cells // 2
+            width = X.width if isinstance(X, OneHot) else X.shape[1]
+            while self.n_rows * (width + 4) / self.count > max_cells:
+                self.count *= 2
                 for i, piece in enumerate(kept):
                     kept[i] = tuple(array[piece[2] % self.count == 0] for array in piece)
+            mine = lots % self.count == which
+            kept.append((np.ascontiguousarray(select(X, mine)), y[mine], lots[mine]))
         return Batch(
             np.concatenate([piece[0] for piece in kept]), np.concatenate([piece[1] for piece in kept])
         )

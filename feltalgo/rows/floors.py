@@ -15,6 +15,7 @@ from feltalgo.errors import TableError, quoted
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.cells import free_text
 from feltalgo.rows.labels import MAX_LEVELS, Label, ordered
+from feltalgo.rows.one_hot import select
 
 Numbered = tuple[Floats, NDArray[np.int64]]
 """Rows, and the position of each in its table."""
@@ -150,11 +151,6 @@ class Recoder:
             if self._categorical[column] or present < self._min_count
             else census.sums[column] / present
         )
-
-
-def select(block: Floats, rows: NDArray[np.bool_]) -> Floats:
-    """Some rows of a block, still stored by column."""
-    return np.compress(rows, block.T, axis=1).T
 
 
 def _among(cells: Floats, values: list[float]) -> NDArray[np.bool_]:

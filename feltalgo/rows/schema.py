@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from feltalgo.documents import BOOLEAN, NUMBER, OBJECT, POSITIVE, TEXT, Document
 from feltalgo.errors import TableError, quoted
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.labels import LABEL, MAX_LEVELS, Label, Lookup
+from feltalgo.rows.one_hot import OneHot
 from feltalgo.tables.names import column_key
 
 MAX_COLUMNS = 2000
@@ -22,6 +23,14 @@ LabelOf = Callable[[int, float], Label]
 
 class Undeclared(TableError):
     """A site cannot fit without something that a profile round would learn."""
+
+
+class Unlisted(TableError):
+    """A site has a level or a class that the schema does not."""
+
+
+class LacksClass(Unlisted, Undeclared):
+    """A learner needs a class that the site has not seen: in its first rows, or at all."""
 
 
 @dataclass(frozen=True)
@@ -150,29 +159,39 @@ class Schema:
         self, block: Floats, label: LabelOf, *, unseen: bool = False, keep_gaps: bool = False
     ) -> Floats:
         """Features from a block that starts with our columns. An `unseen` level sets none of them."""
-        cells = features = block[:, : len(self.columns)]
-        if self._lookups:
-            features = np.zeros((len(block), self.n_features), order="F")
-            numeric = [i for i in range(len(self.columns)) if i not in self._lookups]
-            features[:, self.starts[numeric]] = cells[:, numeric]
-            for i, lookup in self._lookups.items():
-                level = positions_in(lookup, cells[:, i], lambda value, i=i: label(i, value))  # type: ignore[misc]
-                if not unseen and level.min() < 0:
-                    raise TableError(
-                        f"Column {quoted(self.columns[i].name)} has a category that the job does not list. List "
-                        'all of them under "categories" (null for a gap), or leave that to `feltalgo run`.'
-                    )
-                rows = np.flatnonzero(level >= self.drop_first)
-                features[rows, self.starts[i] + level[rows] - self.drop_first] = 1
-        for i in () if keep_gaps else np.flatnonzero(np.isnan(cells.sum(axis=0))).tolist():
-            if i not in self._lookups:
-                if self.columns[i].fill is None:
-                    raise Undeclared(
-                        f"Column {quoted(self.columns[i].name)} has gaps, and nothing to fill them with. Give a "
-                        'value under "fill" in the job, or let `feltalgo run` learn the mean in a profile round.'
-                    )
-                features[np.isnan(cells[:, i]), self.starts[i]] = self.columns[i].fill
-        return (features - self.scaling[0]) / self.scaling[1] if self.scaling and not keep_gaps else features
+        features = self.one_hot(block, label, unseen=unseen, keep_gaps=keep_gaps)
+        return np.asarray(features) if self._lookups else features.numbers
+
+    def one_hot(
+        self, block: Floats, label: LabelOf, *, unseen: bool = False, keep_gaps: bool = False
+    ) -> OneHot:
+        ones = np.empty((len(block), len(self._lookups)), np.int64, order="F")
+        for ones_of_column, (i, lookup) in zip(ones.T, self._lookups.items(), strict=True):
+            level = positions_in(lookup, block[:, i], partial(label, i))
+            if not unseen and level.min() < 0:
+                raise Unlisted(
+                    f"Column {quoted(self.columns[i].name)} has a category that the job does not list. List "
+                    'all of them under "categories" (null for a gap), or leave that to `feltalgo run`.'
+                )
+            ones_of_column[:] = np.where(
+                level < self.drop_first, self.n_features, self.starts[i] + level - self.drop_first
+            )
+        numbers = block[:, self._numeric] if self._lookups else block[:, : len(self.columns)]
+        places = self.starts[self._numeric]
+        for j in () if keep_gaps else np.flatnonzero(np.isnan(numbers.sum(axis=0))).tolist():
+            if (column := self.columns[self._numeric[j]]).fill is None:
+                raise Undeclared(
+                    f"Column {quoted(column.name)} has gaps, and nothing to fill them with. Give a value "
+                    'under "fill" in the job, or let `feltalgo run` learn the mean in a profile round.'
+                )
+            numbers[np.isnan(numbers[:, j]), j] = column.fill
+        if self.scaling and not keep_gaps:
+            numbers = (numbers - self.scaling[0][places]) / self.scaling[1][places]
+        return OneHot(self.n_features, numbers, places, ones)
+
+    @cached_property
+    def _numeric(self) -> NDArray[np.int64]:
+        return np.flatnonzero([column.kind != "category" for column in self.columns])
 
     @cached_property
     def _lookups(self) -> dict[int, Lookup]:

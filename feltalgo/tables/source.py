@@ -56,7 +56,7 @@ def positions(width: int) -> list[str]:
 
 def block_bytes(width: int) -> int:
     """A block costs some time for each column, so a wide table gets larger ones."""
-    return BLOCK_BYTES * (2 if width > 256 else 1)
+    return BLOCK_BYTES * min(1 + width // 200, 5)
 
 
 def ahead(tasks: Iterator[Callable[[], pl.DataFrame]]) -> Iterator[pl.DataFrame]:
