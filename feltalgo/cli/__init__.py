@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from feltalgo import cores
 from feltalgo.errors import FeltError
 
 COMMANDS = {
@@ -32,6 +33,7 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
+    cores.limit_threads()  # It has to come before numpy and polars are imported.
     parser = argparse.ArgumentParser(
         prog="feltalgo", description="Federated learning for Ocean Protocol compute-to-data."
     )

@@ -8,6 +8,7 @@ rows that have them.
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from feltalgo.learners.averaging import average, flat, measurements, weigh
 from feltalgo.learners.base import Batch, Fit, Learner, Request, Rows, Step
 from feltalgo.learners.classifiers import Classes, class_moments
 from feltalgo.learners.moments import Moments
-from feltalgo.learners.sampling import Shares, gaussian
+from feltalgo.learners.sampling import gaussian, sample
 from feltalgo.learners.sums import Sums
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.schema import Schema
@@ -67,12 +68,14 @@ class Epochs(Learner):
     def contribute(self, rows: Rows, step: Step) -> Sums:
         if self.sends_only_moments(step.request):
             return _moments(rows, step.schema)
-        start, shares = self._start(step), Shares(rows, _CELLS_IN_MEMORY)
+        start, (held, n_rows) = self._start(step), sample(rows, _CELLS_IN_MEMORY)
         epochs = self.later_epochs if step.request else 10**9
-        if step.request and _is_skewed(shares.current, start, step.schema):
+        if step.request and _is_skewed(held, start, step.schema):
             epochs = min(epochs, 2)  # It would soon forget the rows that are unlike this site's.
-        tensors, visits = self._train(start, shares.in_turn(), shares.count, epochs, step.schema)
-        share = weigh(tensors, start.weights, shares.n_rows, equal=self.job.equal_weights, narrow=self.narrow)
+        # A table too large for memory is streamed. It may be sorted, so each epoch ends on the sample.
+        passes = (chain(rows if len(held.y) < n_rows else (), [held]) for _ in range(epochs))
+        tensors, visits = self._train(start, passes, step.schema)
+        share = weigh(tensors, start.weights, n_rows, equal=self.job.equal_weights, narrow=self.narrow)
         return {**share, "rows_seen": visits}
 
     def finish(self, total: Sums, step: Step) -> Fit:
@@ -87,7 +90,7 @@ class Epochs(Learner):
                 total, step.schema, np.random.default_rng(self.params.get("random_state") or 0)
             )
             epochs = int(np.clip(4e6 / len(start.weights), 3, 40))
-            tensors, visits = self._train(start, made_up, 1, epochs, step.schema)
+            tensors, visits = self._train(start, ([rows] for rows in islice(made_up, epochs)), step.schema)
             report: dict[str, Any] = {"start": "trained on made-up rows with the pooled moments"}
         else:
             start, report = self._start(step), dict(step.memo or {})
@@ -104,10 +107,8 @@ class Epochs(Learner):
             raise JobError(f"The model would have over {MAX_WEIGHTS:,} weights. Make it smaller.")
         return step.request or Request(_AT_FIRST, flat(self.random_start(step.schema)))
 
-    def _train(
-        self, start: Request, samples: Iterator[Batch], n_shares: int, epochs: int, schema: Schema
-    ) -> tuple[list[Floats], int]:
-        """The new weights, and how many rows were visited. An epoch is one sample of each share."""
+    def _train(self, start: Request, epochs: Iterator[Rows], schema: Schema) -> tuple[list[Floats], int]:
+        """The new weights, and how many rows were visited."""
         shapes, seen, (centre, spread) = (
             self.shapes(schema),
             start.values["rows_seen"],
@@ -120,18 +121,18 @@ class Epochs(Learner):
         random = np.random.RandomState(((self.params.get("random_state") or 0) + int(seen)) % 2**32)
         estimator.set_params(verbose=0, random_state=random)
 
-        def train_on(sample: Batch) -> tuple[float, int]:
-            y = estimator.classes_[sample.y] if schema.classes else (sample.y - centre) / spread
+        def train_on(batch: Batch) -> tuple[float, int]:
+            y = estimator.classes_[batch.y] if schema.classes else (batch.y - centre) / spread
             try:
-                return self.epoch(estimator, Batch(sample.X, y)), len(y)
+                return self.epoch(estimator, Batch(batch.X, y)), len(y)
             except ValueError:
                 remedy = 'Set "scale" in the job, or lower the learning rate.'
                 raise JobError(f"Training {self.name} diverged. {remedy}") from None
 
         best, patience, visits = np.inf, 0, 0
-        for _ in range(min(epochs, estimator.max_iter)):
-            losses, sizes = zip(*(train_on(next(samples)) for _ in range(n_shares)), strict=True)
-            loss, visits = np.mean(losses), visits + sum(sizes)
+        for rows in islice(epochs, estimator.max_iter):
+            losses, sizes = zip(*map(train_on, rows), strict=True)
+            loss, visits = losses[-1], visits + sum(sizes)
             patience = patience + 1 if estimator.tol is not None and loss > best - estimator.tol else 0
             best = min(best, loss)
             if patience > estimator.n_iter_no_change or visits >= _ROW_VISITS:
@@ -139,11 +140,11 @@ class Epochs(Learner):
         return self.tensors(estimator), visits
 
 
-def _is_skewed(sample: Batch, start: Request, schema: Schema) -> bool:
+def _is_skewed(rows: Batch, start: Request, schema: Schema) -> bool:
     if schema.classes:
-        return len(np.unique(sample.y)) < len(schema.classes)
+        return len(np.unique(rows.y)) < len(schema.classes)
     centre, spread = start.values["target"]
-    return bool(abs(sample.y.mean() - centre) > spread / 2 or sample.y.std() < spread / 2)
+    return bool(abs(rows.y.mean() - centre) > spread / 2 or rows.y.std() < spread / 2)
 
 
 def _moments(rows: Rows, schema: Schema) -> Sums:

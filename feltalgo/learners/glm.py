@@ -22,7 +22,7 @@ from feltalgo.learners.inference import INTERCEPT, inference, unavailable, uncen
 from feltalgo.learners.job import Job
 from feltalgo.learners.moments import Moments
 from feltalgo.learners.newton import Expansion, Problem
-from feltalgo.learners.sampling import Remembered, Shares, gaussian
+from feltalgo.learners.sampling import Remembered, gaussian, sample
 from feltalgo.learners.sums import Sums
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.schema import Schema
@@ -99,17 +99,17 @@ class Newton(Learner):
 
     def _local(self, rows: Rows, step: Step, *, steady: bool) -> tuple[Expansion, Problem]:
         """The loss on all of a site's rows, expanded near its own optimum. A sample of them finds that point."""
-        shares = Shares(rows, max(_LOCAL_CELLS, min(20 * step.schema.n_features**2, 10 * _LOCAL_CELLS)))
-        sample = shares.current
-        problem = self.problem(step.schema, shares.n_rows)
+        (X, y, _), n_rows = sample(
+            rows, np.clip(20 * step.schema.n_features**2, _LOCAL_CELLS, 10 * _LOCAL_CELLS)
+        )
+        problem, weights = self.problem(step.schema, n_rows), self.row_weights(y, step) * n_rows / len(y)
         # A site's rows are often separable where the pooled ones are not. A weak prior keeps its fit finite.
-        prior = sample.X.var(axis=0) * (0.1 if steady else 1e-12)
+        prior = X.var(axis=0) * (0.1 if steady else 1e-12)
         at = replace(problem, penalty=problem.penalty + prior).minimise(
-            sample.X, sample.y, self.row_weights(sample.y, step) * shares.count, 1e-3 if steady else 1e-10
+            X, y, weights, 1e-3 if steady else 1e-10
         )
         batches = (problem.expand(X, y, self.row_weights(y, step), at, "about zero") for X, y, _ in rows)
-        expansion = reduce(add, batches)
-        return expansion, self.problem(step.schema, expansion.residuals.count)
+        return reduce(add, batches), problem
 
     def finish(self, total: Sums, step: Step) -> Fit:
         if step.request is None:

@@ -9,7 +9,7 @@ import numpy as np
 from feltalgo import files
 from feltalgo.documents import OBJECT, Document
 from feltalgo.errors import MISFITS, FeltError, ProtocolError
-from feltalgo.learners.attributes import plain, read_attributes
+from feltalgo.learners.attributes import read_attributes
 from feltalgo.learners.base import Learner
 from feltalgo.learners.job import Job
 from feltalgo.learners.registry import learner_for
@@ -53,7 +53,12 @@ class Model:
             "report": self.report,
             "fitted": self.attributes,
         }
-        return json.dumps({"format": FORMAT, **plain(parts)}, allow_nan=False).encode() + b"\n"
+        return (
+            json.dumps(
+                {"format": FORMAT, **parts}, default=lambda array: array.tolist(), allow_nan=False
+            ).encode()
+            + b"\n"
+        )
 
     @property
     def learner(self) -> Learner:

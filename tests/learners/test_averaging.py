@@ -6,6 +6,7 @@ import pytest
 import feltalgo
 from feltalgo.learners import epochs
 from feltalgo.protocol.keys import PublicKey
+from feltalgo.tables import source
 from tests.pooled import ESTIMATORS, TO_THE_OPTIMUM, pooled
 from tests.support import bundled, cut, job, public, run
 
@@ -73,12 +74,13 @@ def test_more_rounds_take_a_network_beyond_its_linear_start():
     )
 
 
-def test_a_table_larger_than_memory_is_trained_in_shares_with_every_row(monkeypatch):
-    monkeypatch.setattr(epochs, "_CELLS_IN_MEMORY", 12_000)
+def test_a_sorted_table_larger_than_memory_is_trained_on_every_row(monkeypatch):
+    monkeypatch.setattr(epochs, "_CELLS_IN_MEMORY", 30_000)
+    monkeypatch.setattr(source, "BLOCK_BYTES", 1 << 15)
     train, X, y = held_out(bundled("digits"))
     sites = [site.sort_values("target") for site in cut(train, (1, 1))]
     model = run(job("SGDClassifier", "target", {"max_iter": 3}, rounds=1), sites)
-    assert model.t_ == 1 + 3 * len(train) and model.score(X, y) > 0.88
+    assert 3 * len(train) < model.t_ < 5 * len(train) and model.score(X, y) > 0.88
 
 
 def test_sites_that_accept_no_weights_get_one_round_of_training():
