@@ -1,4 +1,5 @@
 import re
+import sys
 from argparse import ArgumentParser, Namespace
 
 from feltalgo import files
@@ -23,7 +24,7 @@ def run(args: Namespace) -> None:
     if _is_policy(args.model):
         if args.html:
             raise FeltError("A policy has no report. Leave out --html, or name a model.")
-        print("\n".join(map(shown, explain(Policy.load(args.model)))))
+        _print("\n".join(map(shown, explain(Policy.load(args.model)))))
         return
     model = read_model(args.model, args.key)
     try:
@@ -34,7 +35,12 @@ def run(args: Namespace) -> None:
         ) from None
     if args.html:
         files.write(args.html, html.encode())
-    print(text + f"\n\nWrote {args.html}." * bool(args.html))
+    _print(text + f"\n\nWrote {args.html}." * bool(args.html))
+
+
+def _print(text: str) -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def _is_policy(path: str) -> bool:

@@ -42,7 +42,7 @@ def check(learner: Learner, wanted: bool | list[str]) -> None:
             )
 
 
-def contribute(estimator: Any, rows: Rows, schema: Schema, min_count: int = 3) -> Sums:
+def contribute(estimator: Any, rows: Rows, schema: Schema, min_count: int) -> Sums:
     return _classes(estimator, rows, schema) if schema.classes else _errors(estimator, rows, min_count)
 
 
@@ -54,9 +54,9 @@ def _errors(estimator: Any, rows: Rows, min_count: int) -> Sums:
         for X, y, _ in rows:
             error = estimator.predict(X) - y
             target, sums = target + Moments.of(y), sums + [error @ error, np.abs(error).sum(), error.sum()]
-            yield Batch(error, y)
+            yield Batch(error[:, None], y)
 
-    sample = Shares(errors(), histograms.SAMPLE_CELLS).current.X
+    sample = Shares(errors(), histograms.SAMPLE_CELLS).current.X[:, 0]
     counts = histograms.counts_at(_ERRORS, sample, target.count, sums[2] / target.count, min_count)
     return {"target": target, "errors": sums[:2], "histogram": Tensor(counts, narrow=True)}
 

@@ -15,6 +15,8 @@ from feltalgo.learners.sums import Sums, Tensor
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.schema import Column
 
+_FINE = 2.0**31
+
 
 class Summary(Learner):
     estimator = "feltalgo.learners.estimators.Summary"
@@ -47,7 +49,7 @@ class Summary(Learner):
             "n_rows": sample.n_rows,
             "levels": levels,
             "histograms": Tensor(np.array(counts), narrow=True),
-            **pairs.about(np.array([column.centre for column in columns]), step.min_count),
+            **pairs.standardised(columns, step.min_count),
         }
 
     def finish(self, total: Sums, step: Step) -> Fit:
@@ -62,11 +64,11 @@ class Summary(Learner):
                 count = n_rows - levels.pop(None, 0)
                 rest["levels"] = [{"level": level, "count": n} for level, n in levels.items()]
             elif (count := round(counts[i := numeric[column.name]])) > 1:
-                mean, placed = column.centre + offsets[i], total["histograms"].values[i]
+                mean, placed = column.centre + column.spread * offsets[i], total["histograms"].values[i]
                 points = _points(column) if scatter[i] else np.full(len(placed), mean)
                 rest = {
                     "mean": mean,
-                    "std": np.sqrt(scatter[i] / (count - 1)),
+                    "std": column.spread * np.sqrt(scatter[i] / (count - 1)),
                     "quantiles": histograms.quantiles(points, placed),
                     "histogram": histograms.histogram(points, placed),
                 }
@@ -85,52 +87,69 @@ class _Pairs:
 
     def __init__(self, width: int, *, gaps: bool) -> None:
         self._gaps, self._origin = gaps, np.full(width, np.nan)
-        self._powers, self._products = np.zeros((3, width, width if gaps else 1)), np.zeros((width, width))
+        self._totals, self._products = np.zeros((3, width)), np.zeros((width, width))
+        self._in_gaps = np.zeros((3, width, width if gaps else 1))
 
     def add(self, X: Floats) -> None:
         # Rounding about a point that the analyst chose could single out rows, so the site takes its own.
         if (unset := np.isnan(self._origin)).any():
             self._origin[unset] = np.fmin.reduce(X[:, unset])
         values = X - self._origin
-        if self._gaps:
-            present = 1.0 * ~np.isnan(values)
-            np.putmask(values, present == 0, 0)
-            self._powers += [present.T @ present, values.T @ present, (values**2).T @ present]
-        else:
-            self._powers[0] += len(X)
-            self._powers[1:, :, 0] += [values.sum(axis=0), np.einsum("ij,ij->j", values, values)]
+        if self._gaps and (gaps := np.isnan(values)).any():
+            np.putmask(values, gaps, 0)
+            gappy = np.flatnonzero(gaps.any(axis=0))
+            missing = 1.0 * gaps[:, gappy]
+            self._in_gaps[:, :, gappy] += [power.T @ missing for power in (~gaps, values, values**2)]
+            self._totals[0, gappy] -= missing.sum(axis=0)
+        self._totals[0] += len(X)
+        self._totals[1:] += [values.sum(axis=0), np.einsum("ij,ij->j", values, values)]
         self._products += values.T @ values
 
     def count_and_mean(self, i: int) -> tuple[float, float]:
-        count, total, _ = self._powers[:, i, i if self._gaps else 0]
+        count, total, _ = self._totals[:, i]
         return count, self._origin[i] + total / count if count else 0.0
 
-    def about(self, centre: Floats, min_count: int) -> Sums:
-        """The sums as if measured from `centre`. A pair that too few rows share is withheld."""
-        (counts, sums, squares), shift = self._powers, np.nan_to_num(self._origin - centre)[:, None]
-        moved, kept = sums + counts * shift, counts >= min_count
-        products = (self._products + shift * sums.T + moved * shift.T) * kept
+    def standardised(self, columns: list[Column], min_count: int) -> Sums:
+        """The sums in the pooled scale. A pair that too few rows share is withheld."""
+        centre, spread = np.array([[c.centre for c in columns], [c.spread for c in columns]])[:, :, None]
+        (counts, sums, squares), products = self._totals[:, :, None] - self._in_gaps, self._products
+        # The origin is one row's cell. By way of the mean, no rounding about `centre` can show it.
+        origin = np.nan_to_num(self._origin)[:, None]
+        mean = origin + (self._totals[1] / np.maximum(self._totals[0], 1))[:, None]
+        for shift in (origin - mean, mean - centre):
+            moved = sums + counts * shift
+            products = products + shift * sums.T + moved * shift.T
+            sums, squares = moved, squares + shift * (sums + moved)
+        unit = (counts >= min_count) / spread
         return {
-            "counts": Tensor(counts * kept, narrow=True),
-            "sums": moved * kept,
-            "squares": (squares + shift * (sums + moved)) * kept,
-            "products": products[np.triu_indices(len(centre))],
+            "counts": Tensor(counts * (counts >= min_count), narrow=True),
+            "sums": _in_two(sums * unit),
+            "squares": _in_two(squares * unit**2),
+            "products": _in_two((products * unit * unit.T)[np.triu_indices(len(columns))]),
         }
 
 
+def _in_two(values: Floats) -> Tensor:
+    """Standardised sums fit two narrow values, which are far quicker than a wide one."""
+    whole = np.rint(values)
+    return Tensor(np.array([whole, (values - whole) * _FINE]), narrow=True)
+
+
 def _pooled(total: Sums) -> tuple[Floats, Floats, Floats, Floats]:
-    """Each column's count, mean less its centre and sum of squares; and the correlation of each pair."""
-    products = np.zeros((len(total["sums"]),) * 2)
-    upper = np.triu_indices(len(products))
-    products[upper] = products.T[upper] = total["products"]
-    counts, sums, squares, _ = np.broadcast_arrays(
-        total["counts"].values, total["sums"], total["squares"], products
+    """In the pooled scale, each column's count, mean and sum of squares; and each pair's correlation."""
+    sums, squares, triangle = (
+        total[name].values[0] + total[name].values[1] / _FINE for name in ("sums", "squares", "products")
     )
+    products = np.zeros((len(sums), len(sums)))
+    upper = np.triu_indices(len(sums))
+    products[upper] = products.T[upper] = triangle
+    counts, sums, squares, _ = np.broadcast_arrays(total["counts"].values, sums, squares, products)
     with np.errstate(all="ignore"):
         means = sums / counts
         scatter = squares - sums * means
-        scatter = np.where(scatter > 1e-12 * squares, scatter, 0)
-        spread = np.sqrt(scatter) * np.sqrt(scatter.T)
+        # All that is left of a constant is rounding.
+        scatter = np.where(scatter > 1e-13 * (1 + squares.diagonal()[:, None]), scatter, 0)
+        spread = np.sqrt(scatter * scatter.T)
         correlation = np.where(spread > 0, np.clip((products - sums * means.T) / spread, -1, 1), np.nan)
     return counts.diagonal(), means.diagonal(), scatter.diagonal(), correlation
 

@@ -150,3 +150,12 @@ def test_a_missing_extra_is_named(birds, export, capfd, monkeypatch):
     monkeypatch.setitem(sys.modules, "skl2onnx", None)
     assert not export(run(job("Ridge", "body_mass_g"), cut(birds)), "model.onnx").exists()
     assert '".[export]"' in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["Ridge", "PoissonRegressor", "LogisticRegression", "RidgeClassifier"])
+@pytest.mark.parametrize("options", [{"method": "average"}, {"features": ["island"]}])
+def test_an_average_and_a_lone_column_predict_as_the_original(name, options, birds, export):
+    table = birds.dropna(subset="sex")
+    model = run(job(name, "body_mass_g" if name in REGRESSORS else "sex", **options), cut(table))
+    check(model, table, export)
+    check(model, table.head(1), export)

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 from html.parser import HTMLParser
 
@@ -10,7 +11,7 @@ from feltalgo.cli import main
 from feltalgo.learners.registry import BUILT_IN
 from feltalgo.protocol.keys import PublicKey
 from feltalgo.report import plots
-from tests.support import bundled, cut, job, run
+from tests.support import bundled, command, cut, job, run
 
 TAGS = (
     "html head meta title style body header div p h1 h2 h3 dl dt dd main section figure span i table tr th td"
@@ -114,6 +115,18 @@ def test_a_damaged_report_gets_one_line_and_no_page(report, tmp_path, capfd):
     assert main(["show", str(path), "--html", str(tmp_path / "page.html")]) == 1
     out, err = capfd.readouterr()
     assert not out and err.count("\n") == 1 and not (tmp_path / "page.html").exists()
+
+
+def test_a_terminal_that_lacks_a_letter_gets_its_code(tmp_path):
+    run(
+        job("Ridge", "target"),
+        cut(bundled("iris").add_prefix("\u82b1").rename(columns={"\u82b1target": "target"})),
+        out=tmp_path / "m",
+    )
+    assert (
+        "\\u82b1petal"
+        in command("show", tmp_path / "m", env=os.environ | {"PYTHONIOENCODING": "ascii"}).stdout
+    )
 
 
 def test_an_interval_is_drawn_where_its_values_are():

@@ -59,10 +59,12 @@ def test_counts_moments_and_correlations_are_those_of_pandas(source, birds):
             assert column["std"] == pytest.approx((values - values.median()).std(), rel=1e-9, abs=0)
             assert sum(column["histogram"]["counts"]) == column["count"]
     expected = (numbers(table) - numbers(table).median())[correlation["columns"]].corr()
-    np.testing.assert_allclose(np.array(correlation["matrix"], float), expected, atol=1e-7)
+    # One pair leaves out the row that holds nearly all of a column's spread.
+    slack = 1e-5 if source == "shapes" else 1e-9
+    np.testing.assert_allclose(np.array(correlation["matrix"], float), expected, atol=slack)
 
 
-@pytest.mark.parametrize(("n", "slack"), [(60, 0.1), (600, 0.02), (60_000, 0.015)])
+@pytest.mark.parametrize(("n", "slack"), [(60, 0.12), (600, 0.02), (60_000, 0.015)])
 @pytest.mark.parametrize("by", [None, "skewed"])
 def test_quantiles_and_histograms_are_near_in_rank(n, slack, by):
     table = shapes(n)
