@@ -124,7 +124,7 @@ _USING: Rows = {
         for size, shape in _SHAPES.items()
     },
 }
-_TENFOLD = {
+_TENFOLD: dict[str, Callable[[Bench, int], Cost]] = {
     "Rows: `train` Ridge from 1M x 20": partial(_more_rows, RIDGE, LONG),
     "Rows: `train` Ridge from 200k x 15 text": partial(_more_rows, RIDGE, _SHAPES["200k x 15 text"]),
     "Rows: `train` LogisticRegression from 1M x 20": partial(
