@@ -11,7 +11,7 @@ from feltalgo.learners import histograms
 from feltalgo.learners.base import Batch, Learner, Rows
 from feltalgo.learners.moments import Moments
 from feltalgo.learners.regressors import scores
-from feltalgo.learners.sampling import Shares
+from feltalgo.learners.sampling import sample
 from feltalgo.learners.sums import Sums, Tensor
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.schema import Schema
@@ -56,8 +56,8 @@ def _errors(estimator: Any, rows: Rows, min_count: int) -> Sums:
             target, sums = target + Moments.of(y), sums + [error @ error, np.abs(error).sum(), error.sum()]
             yield Batch(error[:, None], y)
 
-    sample = Shares(errors(), histograms.SAMPLE_CELLS).current.X[:, 0]
-    counts = histograms.counts_at(_ERRORS, sample, target.count, sums[2] / target.count, min_count)
+    drawn, n_rows = sample(errors(), histograms.SAMPLE_CELLS)
+    counts = histograms.counts_at(_ERRORS, drawn.X[:, 0], n_rows, sums[2] / n_rows, min_count)
     return {"target": target, "errors": sums[:2], "histogram": Tensor(counts, narrow=True)}
 
 

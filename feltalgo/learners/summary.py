@@ -10,7 +10,7 @@ import numpy as np
 
 from feltalgo.learners import histograms
 from feltalgo.learners.base import Batch, Fit, Learner, Rows, Step
-from feltalgo.learners.sampling import Shares
+from feltalgo.learners.sampling import sample
 from feltalgo.learners.sums import Sums, Tensor
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.schema import Column
@@ -38,15 +38,13 @@ class Summary(Learner):
                 pairs.add(X)
                 yield Batch(X, y)
 
-        sample = Shares(numbers(), histograms.SAMPLE_CELLS)
+        drawn, n_rows = sample(numbers(), histograms.SAMPLE_CELLS)
         counts = [
-            histograms.counts_at(
-                _points(column), sample.current.X[:, i], *pairs.count_and_mean(i), step.min_count
-            )
+            histograms.counts_at(_points(column), drawn.X[:, i], *pairs.count_and_mean(i), step.min_count)
             for i, column in enumerate(columns)
         ]
         return {
-            "n_rows": sample.n_rows,
+            "n_rows": n_rows,
             "levels": levels,
             "histograms": Tensor(np.array(counts), narrow=True),
             **pairs.standardised(columns, step.min_count),
