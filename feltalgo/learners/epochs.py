@@ -16,7 +16,7 @@ import numpy as np
 from feltalgo.errors import JobError
 from feltalgo.learners.averaging import average, flat, measurements, weigh
 from feltalgo.learners.base import Batch, Fit, Learner, Request, Rows, Step
-from feltalgo.learners.classifiers import Classes, class_moments
+from feltalgo.learners.by_class import Classes, class_moments
 from feltalgo.learners.moments import Moments
 from feltalgo.learners.sampling import gaussian, sample
 from feltalgo.learners.sums import Sums

@@ -1,4 +1,4 @@
-"""Logistic and Poisson regression, to the pooled optimum in a few rounds.
+"""Generalised linear models, to the pooled optimum in a few rounds.
 
 In the first round each site fits its own rows, and the analyst weighs the fits by their curvature.
 Later rounds are Newton's method, with several lengths of each step tried at once.
@@ -13,27 +13,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from feltalgo.documents import BOOLEAN, NOT_NEGATIVE, NULL, POSITIVE, object_of, one_of
-from feltalgo.errors import JobError, TableError, quoted
-from feltalgo.learners.base import COUNT, N_JOBS, SEED, VERBOSE, Fit, Learner, Request, Rows, Step
-from feltalgo.learners.classifiers import Classes, class_moments, class_weights
-from feltalgo.learners.families import Binomial, Family, Multinomial, Poisson
+from feltalgo.documents import BOOLEAN, NOT_NEGATIVE
+from feltalgo.errors import JobError
+from feltalgo.learners.base import COUNT, VERBOSE, Fit, Learner, Request, Rows, Step
+from feltalgo.learners.families import Family
 from feltalgo.learners.inference import INTERCEPT, inference, unavailable, uncentring
 from feltalgo.learners.job import Job
 from feltalgo.learners.moments import Moments
 from feltalgo.learners.newton import Expansion, Problem
-from feltalgo.learners.sampling import Remembered, gaussian, sample
+from feltalgo.learners.sampling import Remembered, sample
 from feltalgo.learners.sums import Sums
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.schema import Schema
 
 MAX_CURVATURE_VALUES = 5_000_000
-_VALUES_A_ROUND = 450_000
+_VALUES_A_ROUND = 800_000
 _REMEMBERED_CELLS = 36_000_000
 _LOCAL_CELLS = 1_000_000
 _MOST_POINTS = 6
 _LENGTHS = (1, 0.5, 1.4, 2)
-_SOLVING = {
+SOLVING = {
     "fit_intercept": BOOLEAN,
     "max_iter": COUNT,
     "tol": NOT_NEGATIVE,
@@ -46,12 +45,12 @@ class Newton(Learner):
     rounds = 12
     any_order = True
     takes_one_hot = True
-    unpenalised: bool
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self.rounds = min(self.rounds, self.params.get("max_iter", 100) + 1)
         self.has_intercept = self.params.get("fit_intercept", True)
+        self.unpenalised = self.penalty(1) == 0
         self.drop_first = self.unpenalised and self.has_intercept
         if self.unpenalised and not self.params.get("class_weight"):
             self.job_options = frozenset(["inference"])
@@ -192,105 +191,3 @@ class Newton(Learner):
         kept = [k * len(at) + j for k in outputs for j in range(size)]
         contrasts = np.kron(np.eye(len(outputs)), uncentring(problem.centre(expansion))[:size, :size])
         return inference(terms, at.T.ravel()[kept], problem.hessian(expansion)[np.ix_(kept, kept)], contrasts)
-
-
-class PoissonRegressor(Newton):
-    estimator = "sklearn.linear_model.PoissonRegressor"
-    task = "regression"
-    parameters = _SOLVING | {"alpha": NOT_NEGATIVE, "solver": one_of("lbfgs", "newton-cholesky")}
-
-    @property
-    def unpenalised(self) -> bool:  # type: ignore[override]
-        return self.penalty(1) == 0
-
-    def family(self, schema: Schema) -> Family:
-        return Poisson()
-
-    def penalty(self, n_rows: float) -> float:
-        return self.params.get("alpha", 1.0) * n_rows
-
-    def row_weights(self, y: NDArray[Any], step: Step) -> Floats:
-        if y.min(initial=0) < 0:
-            raise TableError(
-                f"Column {quoted(step.schema.target)} has values below 0, so it is no count. Use Ridge."
-            )
-        return super().row_weights(y, step)
-
-    def attributes(self, at: Floats) -> dict[str, Any]:
-        return {"coef_": at[:-1, 0], "intercept_": at[-1, 0]}
-
-    def build(self, attributes: Any, schema: Schema) -> Any:
-        estimator = super().build(attributes, schema)
-        estimator._base_loss = estimator._get_loss()
-        return estimator
-
-
-class LogisticRegression(Newton):
-    estimator = "sklearn.linear_model.LogisticRegression"
-    task = "classification"
-    parameters = _SOLVING | {
-        "C": POSITIVE,
-        "penalty": one_of("l2", None),
-        "l1_ratio": one_of(0, None),
-        "dual": one_of(False),
-        "class_weight": one_of("balanced", None) | object_of(POSITIVE),
-        # liblinear penalises the intercept too, so its optimum is another one.
-        "solver": one_of("lbfgs", "newton-cg", "newton-cholesky", "sag", "saga"),
-        "intercept_scaling": one_of(1),
-        "random_state": SEED,
-        "n_jobs": N_JOBS | NULL,
-    }
-
-    @property
-    def unpenalised(self) -> bool:  # type: ignore[override]
-        return self.params.get("penalty", "l2") is None
-
-    def family(self, schema: Schema) -> Family:
-        return Binomial() if len(schema.classes) == 2 else Multinomial(len(schema.classes))
-
-    def penalty(self, n_rows: float) -> float:
-        return 0.0 if self.unpenalised else 1 / self.params.get("C", 1.0)
-
-    def row_weights(self, y: NDArray[Any], step: Step) -> Floats:
-        if step.request:
-            return np.array(step.request.values["class_weight"], float)[y]
-        return self._class_weights(np.bincount(y, minlength=len(step.schema.classes)), step.schema)[y]
-
-    def first_sums(self, rows: Rows, step: Step) -> Sums:
-        classes = class_moments(rows, step.schema, products=True)
-        lacks = any(not moments.count for moments in classes.values())
-        return {**super().first_sums(rows, step), **classes, "lacks_a_class": lacks}
-
-    def starts(self, total: Sums, step: Step) -> tuple[list[Floats], dict[str, Any]]:
-        # A site's own fit says little about a class that it lacks. A fit to made-up rows with the
-        # classes' pooled moments does not depend on how the rows are split.
-        classes = Classes.of(total, list(range(len(step.schema.classes))))
-        if np.count_nonzero(classes.counts) < 2:
-            raise JobError("The sites have only one class between them. Add sites, or choose another target.")
-        zeros = np.zeros(step.schema.n_features)
-        n_rows = max(4000, 6 * len(zeros)) // len(classes.counts) + 20
-        noise = next(gaussian(Moments(1, zeros, zeros, classes.within()), n_rows, np.random.default_rng(0)))
-        y = np.repeat(np.arange(len(classes.counts)), len(noise))
-        X = np.vstack([classes.centre + mean + noise for mean in classes.means])
-        weights = self._class_weights(classes.counts, step.schema)
-        problem = self.problem(step.schema)
-        problem = replace(problem, penalty=problem.penalty + 0.01 * X.var(axis=0))
-        made_up = problem.minimise(X, y, (weights * classes.counts / len(noise))[y], 1e-3)
-        (local,), _ = super().starts(total, step)
-        return [made_up, local] if total["lacks_a_class"] else [local, made_up], {
-            "class_weight": weights.tolist()
-        }
-
-    def blank(self, schema: Schema, **params: Any) -> Any:
-        # scikit-learn is retiring `penalty` for C and l1_ratio.
-        estimator = super().blank(schema, l1_ratio=0.0, **params)
-        estimator.set_params(**{k: v for k, v in type(estimator)().get_params().items() if k == "penalty"})
-        if isinstance(self.params.get("class_weight"), dict):
-            estimator.class_weight = class_weights(self.params["class_weight"], schema)
-        return estimator.set_params(C=np.inf) if self.unpenalised else estimator
-
-    def _class_weights(self, counts: NDArray[Any], schema: Schema) -> Floats:
-        given = self.params.get("class_weight") or {}
-        if given == "balanced":
-            return counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)
-        return np.array(list(class_weights(given, schema).values()))

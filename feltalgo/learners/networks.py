@@ -20,7 +20,7 @@ from feltalgo.documents import (
 )
 from feltalgo.errors import JobError
 from feltalgo.learners.base import COUNT, N_JOBS, SEED, VERBOSE, Batch
-from feltalgo.learners.classifiers import class_weights
+from feltalgo.learners.by_class import class_weights
 from feltalgo.learners.epochs import Epochs
 from feltalgo.learners.job import Job
 from feltalgo.protocol.ring import Floats

@@ -10,9 +10,11 @@ ENTRY_POINTS = "feltalgo.learners"
 STATISTICS = ("Sum", "Mean", "Variance", "Std")
 _MODULES = {
     "regressors": ("LinearRegression", "Ridge", "Lasso", "ElasticNet", "LassoLars"),
-    "classifiers": ("NearestCentroid", "GaussianNB", "LinearDiscriminantAnalysis", "RidgeClassifier"),
+    "classifiers": ("NearestCentroid", "GaussianNB", "RidgeClassifier"),
+    "discriminant": ("LinearDiscriminantAnalysis",),
     "pca": ("PCA",),
-    "glm": ("LogisticRegression", "PoissonRegressor"),
+    "logistic": ("LogisticRegression",),
+    "poisson": ("PoissonRegressor",),
     "networks": ("SGDClassifier", "MLPClassifier", "MLPRegressor"),
     "summary": ("Summary",),
 }

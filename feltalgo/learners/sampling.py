@@ -50,8 +50,3 @@ def gaussian(moments: Moments, n_rows: int, random: np.random.Generator) -> Iter
     while True:
         spread = random.standard_normal(((n_rows + 1) // 2, len(root))) @ root
         yield moments.mean + np.vstack([spread, -spread])
-
-
-class Shares:
-    def __init__(self, rows: Rows, max_cells: int) -> None:
-        self.current, self.n_rows = sample(rows, max_cells)

@@ -1,0 +1,85 @@
+"""Moments by class: what a site adds, and their pooled form."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from feltalgo.learners.base import Rows
+from feltalgo.learners.moments import Moments
+from feltalgo.learners.sums import Sums
+from feltalgo.protocol.ring import Floats
+from feltalgo.rows.labels import Label, Lookup
+from feltalgo.rows.one_hot import select
+from feltalgo.rows.schema import LacksClass, Schema
+
+
+def class_moments(rows: Rows, schema: Schema, *, products: bool, products_by_class: bool = False) -> Sums:
+    """Each class's moments and, with `products`, the full moments of all rows together."""
+    classes = [Moments.empty(schema.n_features, diagonal=not products_by_class)] * len(schema.classes)
+    together = Moments.empty(schema.n_features if products else 0)
+    for X, y, _ in rows:
+        order = np.argsort(y.astype(np.int16), kind="stable")
+        for k, members in enumerate(np.split(order, np.bincount(y).cumsum()[:-1])):
+            if len(members):
+                classes[k] += Moments.of(select(X, members), diagonal=not products_by_class)
+        if products:
+            together += Moments.of(X)
+    return {f"class/{k}": moments for k, moments in enumerate(classes)} | (
+        {"rows": together} if products else {}
+    )
+
+
+def class_weights(given: Mapping[str, float], schema: Schema) -> dict[Label, float]:
+    """The weight of each class, from a job's "class_weight", whose keys JSON has turned into text."""
+    weights, lookup = dict.fromkeys(schema.classes, 1.0), Lookup(schema.classes)
+    for label, weight in given.items():
+        if lookup.find(label) < 0:
+            raise LacksClass(
+                "'class_weight' names a class that is not here. Correct it, or list the \"classes\"."
+            )
+        weights[schema.classes[lookup.find(label)]] = weight
+    return weights
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    """The pooled moments by class. Means are measured from `centre`, the mean of all rows."""
+
+    centre: Floats
+    counts: Floats
+    means: Floats
+    squares: Floats
+    scatter: Floats | None
+
+    @classmethod
+    def of(cls, total: Sums, which: list[int]) -> "Classes":
+        classes = [total[f"class/{k}"] for k in which]
+        centre = reduce(add, classes).mean
+        return cls(
+            centre,
+            np.array([moments.count for moments in classes]),
+            np.array([moments.mean_from(centre) * (moments.count > 0) for moments in classes]),
+            np.array([moments.squares for moments in classes]),
+            total["rows"].scatter if "rows" in total else None,
+        )
+
+    @property
+    def n_rows(self) -> float:
+        return self.counts.sum()
+
+    @property
+    def deviations(self) -> Floats:
+        """The class means less their own exact mean, which `centre` is only to a float's precision."""
+        return self.means - self.counts @ self.means / self.n_rows
+
+    def within(self) -> Floats:
+        """The covariance within the classes."""
+        assert self.scatter is not None
+        squares = self.squares.sum(axis=0)
+        within = self.scatter - (self.deviations.T * self.counts) @ self.deviations
+        within *= np.outer(squares > 0, squares > 0)
+        np.fill_diagonal(within, squares)
+        return within / self.n_rows
