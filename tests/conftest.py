@@ -3,7 +3,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import ByHand
+from feltalgo import cores
+
+cores.limit_threads()  # Before numpy is imported: test processes run side by side.
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -23,6 +25,8 @@ def _own_environment(tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def by_hand(tmp_path):
+    from tests.support import ByHand
+
     return ByHand(tmp_path)
 
 
