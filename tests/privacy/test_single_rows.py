@@ -32,19 +32,17 @@ def test_a_huge_fill_does_not_leave_the_first_cell_in_the_mean(by_hand, refused,
     assert "'age'" in refused(by_hand.train(asked, site, "--single-dataset"))
 
 
-def test_a_chosen_centre_does_not_spell_out_a_columns_minimum(by_hand):
-    # Beside this centre each term of a sum is rounded to a whole number.
-    asked = schema({"name": "age", "centre": -1.5 * 2.0**52}, target=None)
-
-    def found(lowest):
+def test_a_chosen_centre_does_not_spell_out_a_columns_minimum(by_hand, refused):
+    def train(lowest, spread):
+        # Beside this centre each term of a sum is rounded to a whole number.
+        asked = schema({"name": "age", "centre": -1.5 * 2.0**52, "spread": spread}, target=None)
         ages = np.r_[lowest, np.linspace(-1, 1, 63) + (64 * 10.3 - lowest) / 63]  # The mean stays 10.3.
         site = people(n=64).assign(age=ages)
-        _, path = by_hand.train(
-            with_state(job("Summary"), step="fit", schema=asked), site, "--single-dataset"
-        )
-        return from_ring(unmasked(by_hand, path).parts[0])["sums"]
+        return by_hand.train(with_state(job("Summary"), step="fit", schema=asked), site, "--single-dataset")
 
-    assert found(0.4) == found(0.6)
+    assert "too large to fit the ring" in refused(train(0.4, 1))
+    a, b = (from_ring(unmasked(by_hand, train(lowest, 2.0**41)[1]).parts[0]) for lowest in (0.4, 0.6))
+    assert np.array_equal(a["sums"].values, b["sums"].values)
 
 
 def test_folds_do_not_part_the_gaps_of_a_target(by_hand, refused):
