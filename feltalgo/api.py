@@ -96,6 +96,8 @@ def discover(sites: Sequence[Any], **options: Any) -> "dict[str, Offer]":
 
 def join(job: dict[str, Any], sites: Sequence[Any], **options: Any) -> "Joint":
     """The joint moments of a vertical job. `run` takes them in place of the sites, and then spends no round."""
+    from threadpoolctl import threadpool_limits
+
     from feltalgo.vertical.courses import Joining, offers_of
 
     def course(job: dict[str, Any], at: Sites) -> Joining:
@@ -106,7 +108,9 @@ def join(job: dict[str, Any], sites: Sequence[Any], **options: Any) -> "Joint":
             "A vertical job needs two or more sites, or the .joint file of an earlier run. Give those."
         )
     chosen = Options(**options)
-    joint = _conduct(course, {"vertical": {}} | job, sites, chosen)
+    # On many small products, BLAS's threads mostly wait for each other: ten times slower on a busy machine.
+    with threadpool_limits(1, "blas"):
+        joint = _conduct(course, {"vertical": {}} | job, sites, chosen)
     if chosen.out is not None:
         joint.save(chosen.out)
     return joint

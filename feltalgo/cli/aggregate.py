@@ -20,7 +20,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Adding needs no pool of threads, and starting one takes time.
     with container.silence():
         from feltalgo.jobs.aggregate import aggregate, are_sums
         from feltalgo.jobs.archive import RESULT

@@ -1,9 +1,10 @@
+import os
 import re
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from feltalgo.api import Options, are_joint_moments, train_model
-from feltalgo.cli import sites
+from feltalgo.cli import saved, sites
 from feltalgo.documents import read_small
 from feltalgo.errors import JobError
 from feltalgo.learners.job import Job
@@ -36,6 +37,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    read = [*args.sites, args.job, args.key, args.aggregator, *(args.policy or ())]
+    saved.keep_inputs(args.out, *(path for path in read if path and os.path.exists(path)))
     report = train_model(_job(args), args.sites, Options(out=args.out, **sites.options(args))).report
     for name, value in report.get("statistics", {}).items():
         print(f"{name}: {value}")

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from feltalgo import cores, files
+from feltalgo import files
 from feltalgo.cli import container
 from feltalgo.errors import FeltError, JobError
 
@@ -32,7 +32,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    cores.limit_threads()  # It has to come before numpy and polars are imported.
     with container.silence():
         from feltalgo.documents import read_small
         from feltalgo.jobs.archive import RESULT

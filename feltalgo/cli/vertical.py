@@ -1,5 +1,6 @@
 """feltalgo vertical offers | predict. Training is `feltalgo run --vertical`."""
 
+import os
 from argparse import ArgumentParser, Namespace
 
 from feltalgo import api, files
@@ -25,7 +26,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     if args.kind == "predict":
-        saved.keep_inputs(args.out, args.model, *args.sites)
+        saved.keep_inputs(args.out, args.model, *filter(os.path.exists, args.sites))
         rows = api.predict_joined(args.model, args.sites, **sites.rows(args), **sites.options(args))
         text = [column for column in rows if not column.dtype.is_numeric()]
         rows = rows.with_columns(column.map_elements(_inert, column.dtype) for column in text)

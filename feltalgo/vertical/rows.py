@@ -12,7 +12,8 @@ from feltalgo.jobs.policy import Policy
 from feltalgo.jobs.site import Selection, Site
 from feltalgo.learners.profile import Profile
 from feltalgo.protocol.ring import Floats
-from feltalgo.rows.floors import Census, Numbered, Recoder, select
+from feltalgo.rows.floors import Census, Numbered, Recoder
+from feltalgo.rows.one_hot import select
 from feltalgo.rows.schema import Column, Schema, find_columns
 from feltalgo.tables import Table
 from feltalgo.vertical.criteria import Criterion

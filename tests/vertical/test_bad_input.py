@@ -209,3 +209,13 @@ def test_a_column_that_has_turned_into_text_is_not_predicted_from(sites):
         feltalgo.predict_joined(model, [sites[0].assign(age="old"), sites[1]], progress=None)
     with pytest.raises(feltalgo.FeltError, match="No site offers the feature 'age'"):
         feltalgo.predict_joined(model, [sites[0].drop(columns="age"), sites[1]], progress=None)
+
+
+def test_too_many_features_or_scores_are_refused_before_the_second_round(sites, monkeypatch):
+    model, lines = run(job("Ridge", "target"), sites), []
+    monkeypatch.setattr("feltalgo.vertical.scores.MAX_SCORES", 100)
+    with pytest.raises(feltalgo.FeltError, match="at most 100 scores"):
+        feltalgo.predict_joined(model, sites, progress=lines.append)
+    monkeypatch.setattr("feltalgo.vertical.blocks.MAX_WIDTH", 10)
+    assert "takes 10 features" in refusal(job("Ridge", "target"), sites, progress=lines.append)
+    assert not any(line.startswith("Round 2") for line in lines)

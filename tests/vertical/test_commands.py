@@ -140,3 +140,25 @@ def test_the_demo_shows_each_sites_own_score(said):
     scores = {line[:42].strip(): float(line[42:]) for line in said("demo --vertical").splitlines()[2:]}
     clinic, laboratory, together, federated = scores.values()
     assert federated == together > max(clinic, laboratory) and "federated, in 2 rounds" in scores
+
+
+def test_a_run_never_writes_over_a_table(sites, capsys):
+    assert (
+        main(
+            [
+                "run",
+                "--model",
+                "Ridge",
+                "--target",
+                "target",
+                "--id",
+                "id",
+                "--out",
+                "a.csv",
+                "a.csv",
+                "b.csv",
+            ]
+        )
+        == 1
+    )
+    assert "would overwrite" in capsys.readouterr().err and len(pd.read_csv("a.csv")) == len(sites[0])
