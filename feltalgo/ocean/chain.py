@@ -26,10 +26,10 @@ from ocean_lib.web3_internal.contract_utils import load_contract
 from web3 import HTTPProvider, Web3
 from web3.exceptions import Web3Exception
 from web3.logs import DISCARD
-from web3.middleware import geth_poa_middleware
+from web3.middleware import construct_simple_cache_middleware, geth_poa_middleware
 
 from feltalgo.ocean.documents import Service
-from feltalgo.ocean.errors import OceanError, printable
+from feltalgo.ocean.errors import ChainError, OceanError, printable
 from feltalgo.ocean.node import Json
 
 Cost = Counter[str]
@@ -63,12 +63,12 @@ def _reporting() -> Iterator[None]:
     try:
         yield
     except OSError:  # its text has the URL, and so any API key
-        raise OceanError("The chain is unreachable. Check --rpc, or run again later.") from None
+        raise ChainError("The chain is unreachable. Check --rpc, or run again later.") from None
     except (ValueError, Web3Exception) as error:
         poor = "insufficient funds" in str(error).lower() or "exceeds allowance" in str(error)
         if poor:
-            raise OceanError("The wallet has too few funds for gas. Send it the chain's own coin.") from None
-        raise OceanError(
+            raise ChainError("The wallet has too few funds for gas. Send it the chain's own coin.") from None
+        raise ChainError(
             f"The chain refused ({printable(str(error))}). Check --rpc and the wallet."
         ) from None
 
@@ -78,6 +78,8 @@ class Chain:
     def __init__(self, rpc: str, wallet: LocalAccount) -> None:
         self._web3 = Web3(HTTPProvider(rpc, request_kwargs={"timeout": 60}))
         self._web3.middleware_onion.inject(geth_poa_middleware, layer=0)  # Polygon's blocks need it
+        # Or else web3 asks for the chain's id before every call.
+        self._web3.middleware_onion.inject(construct_simple_cache_middleware(), layer=0)
         self.id = self._web3.eth.chain_id
         self.address = wallet.address
         self._sender = {"from": wallet}
@@ -100,7 +102,7 @@ class Chain:
         count = self._web3.eth.get_transaction_count
         while count(self.address, "pending") > count(self.address, "latest"):
             if time.monotonic() > deadline:
-                raise OceanError("The wallet has a transaction pending. Run again when it has been mined.")
+                raise ChainError("The wallet has a transaction pending. Run again when it has been mined.")
             time.sleep(1)
 
     @_reporting()

@@ -69,6 +69,15 @@ def services(document: Json, kinds: Sequence[str] = ("compute", "access")) -> li
         ]
 
 
+def shuts_out(document: Json, address: str) -> bool:
+    """Whether an asset admits a list of wallets, and not this one. Other rules are the node's to judge."""
+    rules = (document.get("credentials") or {}).get("allow") or []
+    return bool(rules) and all(
+        rule["type"] == "address" and not {"*", address.lower()} & {value.lower() for value in rule["values"]}
+        for rule in rules
+    )
+
+
 @dataclass(frozen=True)
 class Algorithm:
     did: str

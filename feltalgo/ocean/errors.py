@@ -10,6 +10,10 @@ class OceanError(FeltError):
     """A node, an asset or the chain stands in the way."""
 
 
+class ChainError(OceanError):
+    """The chain cannot be used, which is no site's fault."""
+
+
 class Refused(OceanError):
     """The node answered no, so it has not acted on the request."""
 

@@ -1,5 +1,6 @@
 """A client for Ocean Node's HTTP routes: signing, the rate limit, and refusals put in our own words."""
 
+import ipaddress
 import json
 import re
 import time
@@ -69,7 +70,12 @@ class Node:
         self._patience = settings.patience
         self._recent: deque[float] = deque(maxlen=settings.requests_per_minute)
         self._nonce = 0
-        self._http = httpx.Client(base_url=url, timeout=TIMEOUT, headers={"Connection": "close"})
+        local = url.startswith("http:") and _is_loopback(httpx.URL(url).host)
+        self.confidential = local or url.startswith("https:")
+        """Whether a request reaches the node unread. For that, a local one takes no proxy."""
+        self._http = httpx.Client(
+            base_url=url, timeout=TIMEOUT, headers={"Connection": "close"}, trust_env=not local
+        )
 
     def __str__(self) -> str:
         return f"node {self.url}"
@@ -237,6 +243,13 @@ class Node:
 
     def _silence(self, cause: str) -> Unreachable:
         return Unreachable(f"The {self} is unreachable ({cause}). Check its address, or run again later.")
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
 
 
 def _chunks(response: httpx.Response, limit: int) -> Iterator[bytes]:

@@ -13,12 +13,12 @@ from feltalgo.errors import FeltError, JobError, PolicyError
 from feltalgo.jobs.policy import Policy
 from feltalgo.learners.job import Job as Task
 from feltalgo.ocean import staging
-from feltalgo.ocean.errors import OceanError, blaming
+from feltalgo.ocean.errors import ChainError, OceanError, blaming
 from feltalgo.ocean.jobs import Batch, Job, ledger_name
 from feltalgo.ocean.payment import Purse
 from feltalgo.ocean.session import Session, session_of
 from feltalgo.ocean.settings import OceanSettings
-from feltalgo.ocean.targets import Finder, Target, confidential
+from feltalgo.ocean.targets import Finder, Target
 from feltalgo.protocol import state
 from feltalgo.protocol.keys import PrivateKey
 from feltalgo.rounds.folder import Round, RunFolder
@@ -76,12 +76,14 @@ class OceanSites:
                 if target.paid:
                     purse.quote(target)
                 targets[_name(site)] = target
+            except ChainError:
+                raise
             except FeltError as error:
                 if site in round.waiting():  # an update that has arrived still counts
                     faults[site] = error
         self._settle(faults, round, progress)
         for node in dict.fromkeys(target.node for target in targets.values()):
-            if rounds > 1 and not confidential(node):
+            if rounds > 1 and not node.confidential:
                 progress(f"Warning: {node} is not https, so the round state's key travels to it unencrypted.")
         if self._session.settings.aggregation_algorithm:
             with blaming("Aggregation"):

@@ -7,7 +7,7 @@ from eth_account.signers.local import LocalAccount
 
 from feltalgo.ocean import wallet
 from feltalgo.ocean.documents import checked_did
-from feltalgo.ocean.errors import OceanError, Refused, Unreachable
+from feltalgo.ocean.errors import ChainError, OceanError, Refused, Unreachable
 from feltalgo.ocean.node import Json, Node, plain_url
 from feltalgo.ocean.settings import OceanSettings
 
@@ -32,7 +32,7 @@ class Session:
         from feltalgo.ocean.chain import Chain  # takes seconds, and free jobs do without it
 
         if not self.settings.rpc:
-            raise OceanError("Paying and publishing need the chain. Give its JSON-RPC URL with --rpc.")
+            raise ChainError("Paying and publishing need the chain. Give its JSON-RPC URL with --rpc.")
         return Chain(self.settings.rpc, self.wallet)
 
     def node(self, url: str) -> Node:

@@ -1,9 +1,6 @@
 """From DIDs to where and how a job will run, with every check that costs nothing."""
 
-import ipaddress
 from dataclasses import dataclass
-
-import httpx
 
 from feltalgo.errors import FeltError
 from feltalgo.ocean import documents
@@ -66,6 +63,8 @@ class Finder:
                 document = node.resolve(did) or {}
             if not document:
                 raise OceanError(f"Its own {node} has not indexed it. Run again later, or ask its owner.")
+            if documents.shuts_out(document, address := self._session.wallet.address):
+                raise OceanError(f"The wallet {address} is denied access. Ask the owner to admit it.")
             algorithm, service = self._trusted(node, document["services"][table.index].get("compute", {}))
         return self._target(node, algorithm, (service, table))
 
@@ -76,7 +75,7 @@ class Finder:
             raise OceanError(f"{did} is not the aggregation algorithm. Check --aggregation-algorithm.")
         for node in self._session.named_nodes:
             if service := algorithm.service_on(node.url):
-                if not confidential(node):
+                if not node.confidential:
                     raise OceanError(
                         f"The key would travel to {node} unencrypted. "
                         "Use the node's https address, or aggregate on this machine."
@@ -176,12 +175,3 @@ class Finder:
             and (self._settings.max_seconds or 0) <= (tier.get("maxJobDuration") or float("inf"))
             and (not closed or self._session.wallet.address in access["addresses"])
         )
-
-
-def confidential(node: Node) -> bool:
-    """Whether a request reaches the node unread."""
-    url = httpx.URL(node.url)
-    try:
-        return url.scheme == "https" or url.host == "localhost" or ipaddress.ip_address(url.host).is_loopback
-    except ValueError:
-        return False

@@ -40,6 +40,7 @@ class LocalChain:
     def __init__(self, url, folder):
         self.url = url
         self.web3 = Web3(HTTPProvider(url))
+        self.web3.middleware_onion.remove("validation")  # it doubles the requests
         self.admin = admin = self.web3.eth.accounts[0]
         self._contracts = {}
         self.token = self._deploy("MockOcean", admin)

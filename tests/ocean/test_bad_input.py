@@ -6,7 +6,8 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from feltalgo.errors import FeltError
-from feltalgo.ocean import OceanSettings, targets
+from feltalgo.ocean import OceanSettings, OceanSites
+from feltalgo.ocean.node import Node
 from feltalgo.protocol.keys import PrivateKey
 from tests.ocean.stand_in import tar
 from tests.ocean.test_run import MLP
@@ -95,8 +96,11 @@ def test_a_policy_file_that_has_changed(world, monkeypatch):
 
 def test_a_wallet_that_the_owner_has_not_admitted(world):
     did = world.publish_table(TABLE, "--analyst", world.publisher.address)
-    fails(world, rf"^Site 2 \({did}\): .*denied.*admit", [world.sites[0], did], paid=True, max_cost=100)
+    fails(world, rf"^Site 2 \({did}\): .*denied.*admit", [world.sites[0], did])
     assert_nothing_started(world)
+    assert OceanSites(
+        [world.publish_table(TABLE, "--analyst", world.analyst.address)], world.settings()
+    ).policies()
 
 
 def test_the_aggregation_key_is_not_sent_over_plain_http(world, monkeypatch):
@@ -107,9 +111,9 @@ def test_the_aggregation_key_is_not_sent_over_plain_http(world, monkeypatch):
         "http://[::1]:80",
         world.node.url,
     ]
-    nodes = [type("Node", (), {"url": url}) for url in urls]
-    assert [targets.confidential(node) for node in nodes] == [False, False, True, True, True]
-    monkeypatch.setattr(targets, "confidential", lambda node: False)
+    nodes = [Node(url, None, world.settings()) for url in urls]  # none is contacted
+    assert [node.confidential for node in nodes] == [False, False, True, True, True]
+    monkeypatch.setattr("feltalgo.ocean.node._is_loopback", lambda host: False)
     fails(world, "^Aggregation: .*unencrypted.*https", aggregation_algorithm=world.aggregation)
     assert_nothing_started(world)
 
@@ -193,6 +197,12 @@ def test_a_failed_site_is_left_out_only_when_the_analyst_asks(world):
 def test_a_run_can_go_on_without_a_node_that_has_gone_for_good(world):
     world.nodes[1].before = hang_up
     assert_pooled(world.run(skip_failed_sites=True), Ridge(), TABLE[:200])
+
+
+def test_a_paid_site_is_not_left_out_because_the_chain_is_down(world):
+    world.nodes[1].has_free = False
+    fails(world, "^The chain is unreachable", rpc=world.web.url, skip_failed_sites=True)
+    assert_nothing_started(world)
 
 
 def test_a_site_is_not_left_out_if_too_few_would_remain(world):

@@ -38,7 +38,7 @@ def test_a_table_is_compute_only_and_its_url_is_not_public(world):
     assert [entry["did"] for entry in service["compute"]["publisherTrustedAlgorithms"]] == [world.training]
     on_chain = b"".join(event.args.data for event in world.chain.events("ERC721Template", "MetadataCreated"))
     assert world.sites[0].encode() in on_chain
-    for secret in (b"table-token-4711", b"table.csv", world.key.raw.hex().encode()):
+    for secret in (b"table-token-CANARY", b"table.csv", world.key.raw.hex().encode()):
         assert secret not in on_chain and secret.hex().encode() not in on_chain
 
 
@@ -49,7 +49,7 @@ def test_a_dry_run_shows_the_documents_and_sends_nothing(world, monkeypatch):
     assert [document["metadata"]["type"] for document in shown.values()] == ["algorithm", "algorithm"]
     assert not world.node.requests and not world.nodes[1].requests
     done = ok(*world.table_command(TABLE, "--dry-run"))
-    assert world.training in done.out and "4711" not in done.out + done.err
+    assert world.training in done.out and "CANARY" not in done.out + done.err
     assert {method for _, method, _, _ in world.node.requests} == {"GET"}
     assert world.chain.web3.eth.block_number == block
 
@@ -99,16 +99,16 @@ def test_allow_adds_an_entry_and_keeps_the_rest(world, monkeypatch, encrypted):
         (["--open", "--policy", "{key}"], "policy"),
         (["--open", "--policy-url", "{web}/elsewhere.json"], "does not find the policy file"),
         (["--open", "--policy-url", "{web}/"], "must end in the file's name"),
-        (["--open", "--node", "http://me:password-4711@127.0.0.1"], "no password"),
+        (["--open", "--node", "http://me:password-CANARY@127.0.0.1"], "no password"),
         (["--open", "--addresses", "{key}"], "--addresses"),
-        (["--open", "--rpc", "{web}/api-key-4711"], "chain is unreachable"),
+        (["--open", "--rpc", "{web}/api-key-CANARY"], "chain is unreachable"),
     ],
 )
 def test_publishing_refuses_before_it_spends_gas(world, flags, message):
     flags = [flag.format(key=world.key_file, web=world.web.url) for flag in flags]
     done = cli(*world.algorithms_command(world.policy, *flags))
     assert done.code and message in done.err and not done.out
-    assert "4711" not in done.err and world.key.raw.hex() not in done.err
+    assert "CANARY" not in done.err and world.key.raw.hex() not in done.err
     assert world.chain.sent_by(world.analyst) == 0
 
 
@@ -146,13 +146,13 @@ def test_a_registrys_port_is_not_a_tag(image, name, tag):
 def test_the_wallet_comes_from_a_keystore_or_the_environment(world, tmp_path, monkeypatch):
     assert wallet.load(None).address == world.analyst.address
     path = tmp_path / "wallet.json"
-    path.write_text(json.dumps(Account.encrypt(world.owner.key, "right-4711", kdf="pbkdf2", iterations=2)))
+    path.write_text(json.dumps(Account.encrypt(world.owner.key, "right-CANARY", kdf="pbkdf2", iterations=2)))
     with pytest.raises(FeltError, match="FELTALGO_KEYSTORE_PASSWORD"):
         wallet.load(path)
-    monkeypatch.setenv("FELTALGO_KEYSTORE_PASSWORD", "right-4711")
+    monkeypatch.setenv("FELTALGO_KEYSTORE_PASSWORD", "right-CANARY")
     assert wallet.load(path).address == world.owner.address
 
-    monkeypatch.setenv("FELTALGO_KEYSTORE_PASSWORD", "wrong-4711")
+    monkeypatch.setenv("FELTALGO_KEYSTORE_PASSWORD", "wrong-CANARY")
     for keystore, key in [
         (path, ""),
         (world.key_file, ""),

@@ -241,11 +241,11 @@ def test_the_real_refusals_get_their_remedies(recording, name, remedy):
 def test_a_refusal_that_repeats_the_request_does_not_show_its_secret(recording):
     recording.response = {
         "status": 500,
-        "json": 'Unable to extract docker image: {"envs":{"KEY":"secret-4711"}}',
+        "json": 'Unable to extract docker image: {"envs":{"KEY":"secret-CANARY"}}',
     }
     with pytest.raises(OceanError, match="Unable to extract") as caught:
-        recording.client.start({"algorithm": {"envs": {"KEY": "secret-4711"}}})
-    assert "4711" not in str(caught.value)
+        recording.client.start({"algorithm": {"envs": {"KEY": "secret-CANARY"}}})
+    assert "CANARY" not in str(caught.value)
 
 
 @pytest.mark.parametrize("text", ["<html>a web page</html>", "{}", "[]", "[1]", "[" * 100_000])

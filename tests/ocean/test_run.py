@@ -17,7 +17,9 @@ from feltalgo.ocean import node as client
 from feltalgo.protocol import framing
 from feltalgo.protocol.keys import analyst_key
 from feltalgo.protocol.state import State
+from feltalgo.service import KEY_VARIABLE, SECRET_VARIABLE
 from tests.ocean.world import FEATURES, TABLE, X, assert_pooled, cli, job, ok
+from tests.service.running import Service
 
 # 12,000 weights are 128,000 bytes as text, and no request takes that.
 MLP = job("MLPRegressor", rounds=3, hidden_layer_sizes=[1000], max_iter=2, random_state=0)
@@ -64,7 +66,7 @@ def test_many_paid_rounds_reach_the_pooled_optimum_and_make_nothing_secret_publi
     assert all(len(algorithm["envs"]) <= 1 for algorithm in algorithms)
     secrets = {value.split(":")[-1] for algorithm in algorithms for value in algorithm["envs"].values()}
     assert world.key.raw.hex() in secrets and len(secrets) == 1 + rounds  # and one key for each round's state
-    secrets |= {world.analyst.key.hex()[2:], "table-token-4711"}
+    secrets |= {world.analyst.key.hex()[2:], "table-token-CANARY"}
     secrets.add((analyst := analyst_key(None)).raw.hex())
     for path in world.run_folder.glob("round-*/global-model"):
         with path.open("rb") as file:
@@ -93,7 +95,7 @@ def test_state_too_large_for_a_request_goes_as_a_file(world, monkeypatch, by_url
     last = world.jobs()[-2]["request"]
     assert "state" not in last["algorithm"]["algocustomdata"]
     assert last["datasets"][1]["fileObject"]["type"] == ("url" if by_url else "nodePersistentStorage")
-    assert "4711" not in world.node.public()
+    assert "CANARY" not in world.node.public()
     assert set(world.web.files) == hosted and not any(world.node.buckets.values())
 
 
@@ -110,6 +112,17 @@ def test_an_analyst_hands_the_updates_to_the_holder_and_resumes(world):
     expected = Ridge().fit(TABLE[columns], TABLE.target).predict(TABLE[columns])
     np.testing.assert_allclose(feltalgo.load_model("model.json").predict(TABLE[columns]), expected, rtol=1e-8)
     assert len(world.jobs()) == 3
+
+
+def test_an_aggregation_service_sums_sites_on_ocean(world, tmp_path, monkeypatch):
+    with Service(tmp_path / "service") as service, service.client("analyst") as account:
+        for name, value in zip((KEY_VARIABLE, SECRET_VARIABLE), account.credentials, strict=True):
+            monkeypatch.setenv(name, value)
+        policy = world.write_policy(aggregation_key=service.key)
+        entry = world.publish_algorithms(policy, "--open", nodes=[world.node])["allow_list_entry"]
+        rules = {"publisherTrustedAlgorithms": [entry]}
+        sites = [world.index_table(TABLE[start::2], compute=rules) for start in (0, 1)]
+        assert_pooled(feltalgo.run(job(), sites, ocean=world.settings(), aggregator=service.url), Ridge())
 
 
 def test_a_closed_federation_is_summed_whole_or_not_at_all(world, tmp_path):

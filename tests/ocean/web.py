@@ -43,7 +43,7 @@ class Server:
 class WebFolder(Server):
     """Serves GET to anyone, and takes PUT and DELETE with the credential."""
 
-    credential = "Bearer upload-credential-4711"
+    credential = "Bearer upload-credential-CANARY"
 
     def __init__(self):
         super().__init__()

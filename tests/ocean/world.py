@@ -112,7 +112,7 @@ class World:
 
     def table_command(self, part, *flags, node=None, algorithm=None):
         content = part if isinstance(part, bytes) else part.to_csv(index=False).encode()
-        url = self.host(content, "table.csv") + "?token=table-token-4711"
+        url = self.host(content, "table.csv") + "?token=table-token-CANARY"
         command = [
             "publish",
             "table",
