@@ -26,7 +26,7 @@ class ProtocolError(FeltError):
 
 
 # What Python raises where a well-formed document holds arrays or names that do not fit together.
-MISFITS = (KeyError, IndexError, TypeError, ValueError, AttributeError, ArithmeticError)
+MISFITS = (KeyError, IndexError, TypeError, ValueError, AttributeError, ArithmeticError, AssertionError)
 
 
 def quoted(name: object) -> str:

@@ -131,6 +131,6 @@ def _label(name: str) -> Any:
     try:
         if LABEL.holds(label := json.loads(name)):
             return label
-    except ValueError:
+    except (ValueError, RecursionError):
         pass
     raise ProtocolError("A site sent a name that is no label. Train all sites with one image.")
