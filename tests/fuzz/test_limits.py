@@ -4,6 +4,7 @@ import pytest
 
 from feltalgo.documents import MAX_ITEMS, Document
 from feltalgo.errors import FeltError
+from feltalgo.learners import profile
 
 
 @pytest.mark.parametrize("item", [b"[]", b"{}", b'"a" : 0'])
@@ -23,3 +24,8 @@ def test_many_weights_or_ids_are_no_flood(item):
 def test_deep_nesting_is_refused(depth):
     with pytest.raises(FeltError, match=r"nested more than|not valid JSON"):
         Document.parse(b'{"a":' + b"[" * depth + b"]" * depth + b"}", "The job", FeltError)
+
+
+def test_a_sealed_name_that_nests_deeply_is_no_label():
+    with pytest.raises(FeltError, match="no label"):
+        profile._label("[" * 100_000)
