@@ -1,5 +1,5 @@
 # Debian 12, or an image built on it. Name it by digest for a release.
-ARG BASE=docker.io/library/debian:bookworm-slim
+ARG BASE=debian:bookworm-slim
 
 FROM ${BASE} AS system
 RUN apt-get update \

@@ -44,6 +44,10 @@ def credit():
     return _by(public("modeldata", "credit_data"), "Job"), "Status"
 
 
+def credit_cards():
+    return [rows for _, rows in public("AER", "CreditCard").groupby("card")], "card"
+
+
 def by_label(name):
     table = bundled(name)
     return [rows for _, rows in table.groupby("target")], "target"
@@ -97,6 +101,7 @@ NEWTON = {
     "wine, one class a site (separable)": ("LogisticRegression", {}, lambda: by_label("wine")),
     "iris, one class a site": ("LogisticRegression", {}, lambda: by_label("iris")),
     "digits sorted by label (separable)": ("LogisticRegression", {}, digits),
+    "credit cards, one class a site (nearly separable)": ("LogisticRegression", {}, credit_cards),
     "doctor visits by region": ("PoissonRegressor", {}, doctor_visits),
     "RAND doctor contacts by insurance plan": ("PoissonRegressor", {"alpha": 0.01}, rand_visits),
     "grouse ticks by year": ("PoissonRegressor", {}, ticks),

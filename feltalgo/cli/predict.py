@@ -3,8 +3,10 @@ import sys
 import tempfile
 from argparse import ArgumentParser, Namespace
 
-from feltalgo import cores, files
+from feltalgo import files
 from feltalgo.cli import reading, saved
+from feltalgo.export.predictions import write_predictions
+from feltalgo.models.loading import read_model
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -16,10 +18,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    cores.limit_threads()
-    from feltalgo.export.predictions import write_predictions
-    from feltalgo.models.loading import read_model
-
     saved.keep_inputs(args.out, args.model, args.table, args.key)
     model = read_model(args.model, args.key)
     # A bad cell may be in the last row, so nothing is shown until all are done.

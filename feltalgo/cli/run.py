@@ -13,7 +13,7 @@ from feltalgo.learners.registry import STATISTICS
 
 def configure(parser: ArgumentParser) -> None:
     job = parser.add_mutually_exclusive_group(required=True)
-    job.add_argument("--model", metavar="NAME", help="such as Ridge, LogisticRegression, Summary or Mean,Std")
+    job.add_argument("--model", action="append", metavar="NAME", help="such as Ridge, Summary or Mean,Std")
     job.add_argument("--job", metavar="FILE", help="the job as JSON; the flags below override it")
     parser.add_argument("--out", required=True, metavar="FILE", help="where to write the stand-alone model")
     parser.add_argument("--target", metavar="COLUMN", help="a name, or an index from 0 or back from -1")
@@ -61,7 +61,7 @@ def _job(args: Namespace) -> dict[str, Any]:
     )
     vertical = args.vertical or bool(asked) or are_joint_moments(args.sites)
     if args.job is None:
-        names = args.model.split(",")
+        names = ",".join(args.model).split(",")
         kind = "analytics" if names[0] in (*STATISTICS, "Summary") else "sklearn"
         params = {name: sites.value(text) for name, _, text in (pair.partition("=") for pair in args.param)}
         definition = {
@@ -70,8 +70,8 @@ def _job(args: Namespace) -> dict[str, Any]:
             "init_params": params,
         }
         job: dict[str, Any] = {"model_definition": definition}
-        if args.target is None and not vertical and args.model not in ("PCA", "Summary"):
-            raise JobError(f"{args.model} needs a target. Name its column with --target.")
+        if args.target is None and not vertical and names[0] not in ("PCA", "Summary"):
+            raise JobError(f"{names[0]} needs a target. Name its column with --target.")
     elif args.param:
         raise JobError("--param goes with --model. With --job, write init_params in the file.")
     else:

@@ -1,7 +1,9 @@
 """The arguments that say where a run's rounds take place, for `run` and `evaluate`."""
 
+import ast
 import json
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from contextlib import suppress
 from typing import Any
 
 from feltalgo.cli import ocean_options, reading
@@ -62,11 +64,11 @@ def rows(args: Namespace) -> dict[str, Any]:
 
 
 def value(text: str) -> Any:
-    """A flag's value: JSON, Python's constants, or else text."""
-    try:
-        return json.loads({"None": "null", "True": "true", "False": "false"}.get(text, text))
-    except ValueError:
-        return text
+    """A flag's value: as JSON or Python writes it, or else text."""
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError):
+            return parse(text)
+    return text
 
 
 def _criterion(text: str) -> tuple[str, dict[str, Any]]:

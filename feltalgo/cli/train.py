@@ -39,14 +39,12 @@ def run(args: Namespace) -> None:
         from feltalgo.jobs.pack import open_dataset
         from feltalgo.jobs.train import train
         from feltalgo.learners.job import Job
-        from feltalgo.learners.registry import learner_for
         from feltalgo.protocol.framing import kind_of
 
         policy, inputs = _policy(args), container.inputs(args)
         if not (args.inputs / JOB).is_file():
             raise JobError(f"There is no job among the inputs. Send it as {JOB}.")
         job = Job.parse(read_small(args.inputs / JOB, JobError))
-        learner_for(job)
         states = [path for path in inputs if kind_of(path) == "state"]
         tables = [path for path in inputs if path not in states]
         if len(tables) != 1:

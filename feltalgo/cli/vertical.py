@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 from feltalgo import api, files
 from feltalgo.cli import saved, sites
-from feltalgo.export.predictions import _inert
+from feltalgo.export.predictions import inert
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -29,7 +29,7 @@ def run(args: Namespace) -> None:
         saved.keep_inputs(args.out, args.model, *filter(os.path.exists, args.sites))
         rows = api.predict_joined(args.model, args.sites, **sites.rows(args), **sites.options(args))
         text = [column for column in rows if not column.dtype.is_numeric()]
-        rows = rows.with_columns(column.map_elements(_inert, column.dtype) for column in text)
+        rows = rows.with_columns(column.map_elements(inert, column.dtype) for column in text)
         files.write(args.out, rows.write_csv().encode())
         return print(f"Wrote {args.out}: {rows.height:,} matched rows.")
     offers = api.discover(args.sites, **sites.options(args))

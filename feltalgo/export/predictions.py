@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, BinaryIO
 
 import numpy as np
 import polars as pl
 
-from feltalgo.errors import FeltError
+from feltalgo.errors import FeltError, TableError
 from feltalgo.files import PathLike
 from feltalgo.models.features import features
 from feltalgo.models.standalone import Model
 from feltalgo.protocol.ring import Floats
-from feltalgo.tables import ReadOptions, open_table
+from feltalgo.rows.schema import find_columns
+from feltalgo.tables import ReadOptions, Table, open_table
 
 _FORMULA = re.compile(r"(?![-+]\d+(\.\d+)?\Z)\s*[-+=@]")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -38,9 +41,19 @@ def _frames(
     elif table is None:
         raise FeltError(f"{learner.name} needs rows to score. Name a table after the model.")
     else:
-        labels = pl.Series([_inert(label) for label in model.schema.classes], strict=False)
-        for X in features(open_table(table, options, keep_empty_rows=True), model.schema):
+        labels = pl.Series([inert(label) for label in model.schema.classes], strict=False)
+        for X in features(_open(table, options, model), model.schema):
             yield pl.DataFrame(_columns(estimator, X, labels, probabilities))
+
+
+def _open(table: PathLike, options: ReadOptions, model: Model) -> Table:
+    """A few rows of text may not show whether the first is a header. The model's names do."""
+    if options.header is None and model.schema.named:
+        with suppress(TableError):
+            headed = open_table(table, replace(options, header=True), keep_empty_rows=True)
+            find_columns(model.schema.names, headed.names)
+            return headed
+    return open_table(table, options, keep_empty_rows=True)
 
 
 def _columns(estimator: Any, X: Floats, labels: pl.Series, probabilities: bool) -> dict[str, Any]:
@@ -52,11 +65,11 @@ def _columns(estimator: Any, X: Floats, labels: pl.Series, probabilities: bool) 
     for label, column in (
         zip(estimator.classes_, estimator.predict_proba(X).T, strict=True) if probabilities else ()
     ):
-        columns[_inert(f"probability_{label}")] = column
+        columns[inert(f"probability_{label}")] = column
     return columns
 
 
-def _inert(label: Any) -> Any:
+def inert(label: Any) -> Any:
     """The label as a spreadsheet or a terminal will show it, and not run it."""
     if not isinstance(label, str):
         return label

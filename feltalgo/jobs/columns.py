@@ -9,7 +9,7 @@ from feltalgo.jobs.policy import Policy
 from feltalgo.jobs.site import Selection, Site
 from feltalgo.learners.base import Learner
 from feltalgo.learners.profile import Profile, check_classes
-from feltalgo.rows.schema import MAX_COLUMNS, Column, LacksClass, Schema, find_columns
+from feltalgo.rows.schema import MAX_COLUMNS, Column, LacksLevel, Schema, find_columns
 from feltalgo.tables import Table, column_key
 
 
@@ -74,11 +74,13 @@ def own_schema(site: Site, learner: Learner, profile: Callable[[], Profile]) -> 
     schema = Schema(
         tuple(columns), selection.target and column_key(selection.target), job.classes, learner.drop_first
     )
+    if selection.features and not schema.n_features:
+        raise LacksLevel("No column varies, so there is no feature to fit. Choose other columns.")
     if selection.target is None or selection.target not in selection.categories or job.classes:
         return schema
     classes = profile().levels(selection.target)
     if len(classes) == 1:
-        raise LacksClass(
+        raise LacksLevel(
             f'Column {quoted(selection.target)} has one class here. List all under "classes" in the job.'
         )
     check_classes(classes, selection.target)
@@ -88,10 +90,14 @@ def own_schema(site: Site, learner: Learner, profile: Callable[[], Profile]) -> 
 def _find(column: str | int, table: Table) -> str:
     if isinstance(column, str):
         return find_columns([column], table.names)[0]
-    if -len(table.names) <= column < len(table.names):
-        return table.names[column]
-    if str(column) in table.names:  # Such as a year.
-        return str(column)
+    found = {table.names[column]} if -len(table.names) <= column < len(table.names) else set()
+    found |= {str(column)} & set(table.names)  # Such as a year.
+    if len(found) > 1:
+        raise TableError(
+            f"{column} is one column's position and another's name. Give the name as text: \"{column}\"."
+        )
+    if found:
+        return found.pop()
     raise TableError(
         f"The table has no column {column}: its {len(table.names)} columns count from 0, or back from -1. "
         "Correct the job."

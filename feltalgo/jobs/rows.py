@@ -35,9 +35,11 @@ class SiteRows:
             if schema.classes:
                 y = positions_in(classes, y, partial(label, len(schema.columns)))
                 if y.min() < 0:
+                    remedy = (
+                        "Score it on other sites." if self.unseen else 'List all under "classes" in the job.'
+                    )
                     raise Unlisted(
-                        f"Column {quoted(schema.target)} has a class that the model does not. List all of them "
-                        'under "classes" in the job.'
+                        f"Column {quoted(schema.target)} has a class that the model does not. {remedy}"
                     )
             if compact:
                 yield Batch(schema.one_hot(block, label), y, folds)

@@ -52,7 +52,9 @@ class Site:
                 raise PolicyError(
                     f"The policy drops or filters {quoted(name)}, which the table lacks. Correct it."
                 )
-        self.cells = Cells(table, selection.names)
+        # Labels that are stored as strings stay strings, even if they look like numbers.
+        worded = {name: "text" for name in selection.categories if table.is_stored_as_text(name)}
+        self.cells = Cells(table, selection.names, worded)
         self._categorical = [name in selection.categories for name in selection.names]
         filters = {column_key(name): one for name, one in policy.filters.items()}
         self._filters = {

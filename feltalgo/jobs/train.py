@@ -129,7 +129,8 @@ class _Work:
             "excluded": sorted(excluded & set(map(column_key, self._table.names))),
         }
         self.agree = {
-            "header": self._table.has_header,
+            # Columns without names are matched by position, which means nothing if a table has more.
+            "header": self._table.has_header or len(self._table.names),
             "target": selection.target and column_key(selection.target),
         }
         if learner.any_order:
@@ -139,8 +140,12 @@ class _Work:
         with suppress(Undeclared) if opening else nullcontext():
             self._fit_alone(site, request, opening=opening)
         if profiled:
-            # The moments of a numeric target are the learner's to send or not.
-            for name in (*selection.features, *selection.categories.intersection([selection.target])):
+            # The moments of a numeric target are the learner's to send, unless the job scales.
+            for name in (
+                selection.names
+                if job.scale or selection.target in selection.categories
+                else selection.features
+            ):
                 sums, levels = site.profile().part(name)
                 self._add({"part": "column", "column": column_key(name)}, sums, optional=True, names=levels)
 
@@ -149,8 +154,8 @@ class _Work:
         learner = self._learner
         if learner.keeps_gaps or (self._job.scale and not learner.sends_only_moments(request)):
             raise Undeclared(
-                f"{learner.name} needs the pooled scale of each column here. Use `feltalgo run`, which learns "
-                "it in a profile round."
+                f"{learner.name} needs the pooled scale of each column here, which takes a profile round. Use "
+                '`feltalgo run`, with one more of "rounds".'
             )
         try:
             # The first rows mostly show every level, and then the table is read only once.

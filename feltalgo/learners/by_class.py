@@ -13,7 +13,7 @@ from feltalgo.learners.sums import Sums
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.labels import Label, Lookup
 from feltalgo.rows.one_hot import select
-from feltalgo.rows.schema import LacksClass, Schema
+from feltalgo.rows.schema import LacksLevel, Schema
 
 
 def class_moments(rows: Rows, schema: Schema, *, products: bool, products_by_class: bool = False) -> Sums:
@@ -37,7 +37,7 @@ def class_weights(given: Mapping[str, float], schema: Schema) -> dict[Label, flo
     weights, lookup = dict.fromkeys(schema.classes, 1.0), Lookup(schema.classes)
     for label, weight in given.items():
         if lookup.find(label) < 0:
-            raise LacksClass(
+            raise LacksLevel(
                 "'class_weight' names a class that is not here. Correct it, or list the \"classes\"."
             )
         weights[schema.classes[lookup.find(label)]] = weight

@@ -28,11 +28,10 @@ _CELLS_IN_MEMORY = 26_000_000
 _ROW_VISITS = 5_000_000
 _MADE_UP_ROWS = 10_000
 _MOMENTS = {"moments": True}
-_AT_FIRST = {"rows_seen": 0, "target": [0.0, 1.0]}
 
 
 class Epochs(Learner):
-    """A request tells how many rows the start has seen, and the centre and spread of a scaled target."""
+    """A request tells how many rows the start has seen. Weights are exchanged for the scaled target."""
 
     job_options = frozenset(["weighting"])
     rounds = 5
@@ -70,7 +69,7 @@ class Epochs(Learner):
             return _moments(rows, step.schema)
         start, (held, n_rows) = self._start(step), sample(rows, _CELLS_IN_MEMORY)
         epochs = self.later_epochs if step.request else 10**9
-        if step.request and _is_skewed(held, start, step.schema):
+        if step.request and _is_skewed(held, step.schema):
             epochs = min(epochs, 2)  # It would soon forget the rows that are unlike this site's.
         # A table too large for memory is streamed. It may be sorted, so each epoch ends on the sample.
         passes = (chain(rows if len(held.y) < n_rows else (), [held]) for _ in range(epochs))
@@ -81,11 +80,6 @@ class Epochs(Learner):
     def finish(self, total: Sums, step: Step) -> Fit:
         if self.sends_only_moments(step.request):
             start = self._start(replace(step, request=None))
-            if self.job.scale and not step.schema.classes:
-                spread = np.sqrt(total["rows"].squares[-1] / total["rows"].count)
-                start = replace(
-                    start, values=start.values | {"target": [total["rows"].mean[-1], spread or 1.0]}
-                )
             made_up = _made_up(
                 total, step.schema, np.random.default_rng(self.params.get("random_state") or 0)
             )
@@ -97,23 +91,20 @@ class Epochs(Learner):
             tensors, visits = average(total), total["rows_seen"]
             if len(start.weights):
                 report["measurements"] = [*report.get("measurements", []), measurements(total, start.weights)]
-        request = Request(start.values | {"rows_seen": start.values["rows_seen"] + visits}, flat(tensors))
-        centre, spread = start.values["target"]
+        request = Request({"rows_seen": start.values["rows_seen"] + visits}, flat(tensors))
+        centre, spread = step.schema.target_scaling or (0, 1)
         unscaled = [*tensors[:-2], tensors[-2] * spread, tensors[-1] * spread + centre]
         return Fit(self.attributes(unscaled, request.values["rows_seen"]), report, request, report)
 
     def _start(self, step: Step) -> Request:
         if sum(np.prod(shape, dtype=float) for shape in self.shapes(step.schema)) > MAX_WEIGHTS:
             raise JobError(f"The model would have over {MAX_WEIGHTS:,} weights. Make it smaller.")
-        return step.request or Request(_AT_FIRST, flat(self.random_start(step.schema)))
+        return step.request or Request({"rows_seen": 0}, flat(self.random_start(step.schema)))
 
     def _train(self, start: Request, epochs: Iterator[Rows], schema: Schema) -> tuple[list[Floats], int]:
         """The new weights, and how many rows were visited."""
-        shapes, seen, (centre, spread) = (
-            self.shapes(schema),
-            start.values["rows_seen"],
-            start.values["target"],
-        )
+        shapes, seen = self.shapes(schema), start.values["rows_seen"]
+        centre, spread = schema.target_scaling or (0, 1)
         pieces = np.split(start.weights.copy(), np.cumsum([np.prod(shape) for shape in shapes])[:-1])
         tensors = [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=True)]
         estimator = self.build(self.attributes(tensors, seen), schema)
@@ -140,10 +131,10 @@ class Epochs(Learner):
         return self.tensors(estimator), visits
 
 
-def _is_skewed(rows: Batch, start: Request, schema: Schema) -> bool:
+def _is_skewed(rows: Batch, schema: Schema) -> bool:
     if schema.classes:
         return len(np.unique(rows.y)) < len(schema.classes)
-    centre, spread = start.values["target"]
+    centre, spread = schema.target_scaling or (rows.y.mean(), 0)
     return bool(abs(rows.y.mean() - centre) > spread / 2 or rows.y.std() < spread / 2)
 
 

@@ -31,7 +31,7 @@ _VALUES_A_ROUND = 800_000
 _REMEMBERED_CELLS = 36_000_000
 _LOCAL_CELLS = 1_000_000
 _MOST_POINTS = 6
-_LENGTHS = (1, 0.5, 1.4, 2)
+_LENGTHS = (1, 0.5, 1.4, 2, 4, 10)
 SOLVING = {
     "fit_intercept": BOOLEAN,
     "max_iter": COUNT,
@@ -93,7 +93,16 @@ class Newton(Learner):
         return self._local(rows, step, steady=True)[0].to_sums("local")
 
     def local_fit(self, rows: Rows, step: Step) -> dict[str, Any]:
-        expansion, problem = self._local(Remembered(rows, _REMEMBERED_CELLS), step, steady=False)
+        rows = Remembered(rows, _REMEMBERED_CELLS)
+        seen = reduce(
+            np.union1d, (batch.y if step.schema.classes else batch.y > 0 for batch in rows), np.empty(0)
+        )
+        if len(seen) < len(step.schema.classes) or not seen.any():
+            raise JobError(
+                "This site lacks a class, or has only counts of 0, so it has no fit of its own to average. "
+                'Remove "method".'
+            )
+        expansion, problem = self._local(rows, step, steady=False)
         return self.attributes(problem.step(expansion, problem.zeros())[0])
 
     def _local(self, rows: Rows, step: Step, *, steady: bool) -> tuple[Expansion, Problem]:

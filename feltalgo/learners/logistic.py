@@ -24,7 +24,7 @@ class LogisticRegression(Newton):
     task = "classification"
     parameters = SOLVING | {
         "C": POSITIVE,
-        "penalty": one_of("l2", None),
+        "penalty": one_of("l2", None, "deprecated"),
         "l1_ratio": one_of(0, None),
         "dual": one_of(False),
         "class_weight": one_of("balanced", None) | object_of(POSITIVE),

@@ -39,6 +39,7 @@ _EPOCHS = {
     "verbose": VERBOSE,
     "warm_start": BOOLEAN,
     "early_stopping": one_of(False),
+    "validation_fraction": FRACTION,
 }
 
 
@@ -102,6 +103,8 @@ class MLPRegressor(Epochs):
         "batch_size": COUNT | one_of("auto"),
         "learning_rate": one_of("constant", "invscaling"),
         "learning_rate_init": POSITIVE,
+        "max_fun": COUNT,
+        "loss": one_of("squared_error"),
         "momentum": FRACTION,
         "nesterovs_momentum": BOOLEAN,
         "beta_1": _BELOW_ONE,
@@ -165,6 +168,7 @@ class MLPRegressor(Epochs):
 class MLPClassifier(MLPRegressor):
     estimator = "sklearn.neural_network.MLPClassifier"
     task = "classification"
+    parameters = {key: rule for key, rule in MLPRegressor.parameters.items() if key != "loss"}
 
     def build(self, attributes: Mapping[str, Any], schema: Schema) -> Any:
         from sklearn.preprocessing import LabelBinarizer

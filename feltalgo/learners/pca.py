@@ -20,6 +20,9 @@ class PCA(FromMoments):
         "whiten": BOOLEAN,
         "copy": BOOLEAN,
         "svd_solver": one_of("auto", "full", "covariance_eigh", "arpack", "randomized"),
+        "iterated_power": COUNT | one_of("auto"),
+        "n_oversamples": COUNT,
+        "power_iteration_normalizer": one_of("auto", "QR", "LU", "none"),
         "tol": NOT_NEGATIVE,
         "random_state": SEED,
     }

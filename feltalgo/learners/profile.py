@@ -85,7 +85,14 @@ class Pooled:
         if self._learner.task == "classification" and target is not None and not classes:
             check_classes(classes := self._levels(target), target)
         columns = tuple(column for column, _ in found)
-        return Schema(columns, target, classes, self._learner.drop_first, any(gaps for _, gaps in found))
+        schema = Schema(columns, target, classes, self._learner.drop_first, any(gaps for _, gaps in found))
+        if columns and not schema.n_features:
+            raise TableError("No column varies, so there is no feature to fit. Choose other columns.")
+        if self._job.scale and self._learner.task == "regression" and target is not None:
+            return replace(
+                schema, target_scaling=_scaling(from_ring(self._parts[column_key(target)])["values"])
+            )
+        return schema
 
     def classes_differ(self, schema: Schema, n_sites: int) -> bool:
         part = self._parts.get(column_key(schema.target or ""))
@@ -110,8 +117,8 @@ class Pooled:
             filled = sums["values"] + Moments(sums["gaps"], np.array([fill]), np.zeros(1), np.zeros(1))
             column = Column(name, kinds[0], fill=fill)
             if self._job.scale:
-                spread = float(np.sqrt(filled.squares[0] / filled.count))
-                column = replace(column, centre=float(filled.mean[0]), spread=spread or 1.0)
+                centre, spread = _scaling(filled)
+                column = replace(column, centre=centre, spread=spread)
             yield column, bool(sums["gaps"])
 
     def _levels(self, name: str) -> tuple[Label, ...]:
@@ -125,6 +132,10 @@ class Pooled:
             raise free_text(name)
         mixed = len({isinstance(label, str) for label in sites}) > 1
         return ordered(map(str, sites) if mixed else sites)
+
+
+def _scaling(moments: Moments) -> tuple[float, float]:
+    return float(moments.mean[0]), float(np.sqrt(moments.squares[0] / moments.count)) or 1.0
 
 
 def _label(name: str) -> Any:

@@ -32,5 +32,6 @@ class Statistics(FromMoments):
         return Fit({"values_": np.array([values[name] for name in self.job.names])}, {"statistics": values})
 
     def blank(self, schema: Schema, **params: Any) -> Any:
-        listed = isinstance(self.job.values["model_definition"], list) or len(self.job.names) > 1
+        definition = self.job.values["model_definition"]
+        listed = isinstance(definition, list) or isinstance(definition["model_name"], list)
         return super().blank(schema, statistics=self.job.names if listed else self.job.names[0])

@@ -11,7 +11,7 @@ from feltalgo.protocol.update import Part, Terms, read_parts
 
 _DIFFERENCES = {
     "job": "come from different jobs or rounds. Aggregate the updates of one job",
-    "header": "differ: one table has a header and the other has none. Give both a header, or neither",
+    "header": "differ: only one table has a header, or neither has and their widths differ. Give both a header",
     "target": 'have different target columns. Give "target_column" by name',
     "columns": 'have different columns. List the shared ones under "features" in the job',
     "classes": 'have different classes. List them all under "classes" in the job',

@@ -113,7 +113,7 @@ class Training:
         assert self._outcome
         report = dict(self._outcome.model.report)
         report.update(rounds=self._spent, columns_left_out=self._left_out)
-        notes = list(report["warnings"])
+        notes = []
         if self._left_out:
             notes.append(
                 f"Not every site has {', '.join(map(repr, self._left_out))}, so the model does without."
@@ -128,7 +128,7 @@ class Training:
         if self._scoring:
             report["evaluation"] = self._scoring.result()
             notes += report["evaluation"].pop("warnings", [])
-        return replace(self._outcome.model, report=report | {"warnings": notes})
+        return replace(self._outcome.model, report=report | {"warnings": [*notes, *report["warnings"]]})
 
     def _first_request(self, *, classes_differ: bool) -> Request | None:
         rounds = min(self._left, self._training_rounds)

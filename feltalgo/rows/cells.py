@@ -21,7 +21,7 @@ def free_text(name: str) -> TableError:
 
 
 class Cells:
-    """`kinds` overrides what the table takes a column for. Only prediction does that, and is not `limited`."""
+    """`kinds` overrides what the table takes a column for. Prediction is not `limited` in its levels."""
 
     def __init__(
         self,
@@ -59,7 +59,12 @@ class Cells:
             return self._levels[self.names[column]][int(value)]
         if self.kinds[column] == "boolean":
             return bool(value)
-        return int(value) if value == int(value) and abs(value) < 2**53 else float(value)
+        if abs(value) >= 2**53:
+            raise TableError(
+                f"Column {quoted(self.names[column])} has codes too long for numbers to tell apart. Its owner "
+                "must have it read as text, with --text."
+            )
+        return int(value) if value == int(value) else float(value)
 
     def _codes(self, text: "pl.Series") -> "pl.Series":
         import polars as pl  # The analyst's side imports this module, and reads no table.

@@ -75,8 +75,11 @@ class Census:
         spread = np.where(self._high > self._low, self._high - self._low, np.abs(self._high))
         self._refuse((spread > 0) & (spread < SMALLEST), f"values that differ by less than {SMALLEST:g}")
         for column, counts in self.counts.items():
-            lone = sum(n for n in counts.values() if n == 1)
-            if self._categorical[column] and lone >= 10 and lone > 0.7 * counts.total():
+            lone, few = (sum(n for n in counts.values() if n <= most) for most in (1, 2))
+            if (
+                self._categorical[column]
+                and max(lone * (lone >= 10), few * (few >= 40)) > 0.7 * counts.total()
+            ):
                 raise free_text(self._names[column])
 
     def check_fill(self, column: int, fill: float) -> None:

@@ -29,8 +29,8 @@ class Unlisted(TableError):
     """A site has a level or a class that the schema does not."""
 
 
-class LacksClass(Unlisted, Undeclared):
-    """A learner needs a class that the site has not seen: in its first rows, or at all."""
+class LacksLevel(Unlisted, Undeclared):
+    """A learner needs a class or level that the site has not seen: in its first rows, or at all."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,8 @@ class Schema:
     """Whether any site had a gap in a feature."""
     named: bool = True
     """False where the tables have no header."""
+    target_scaling: tuple[float, float] | None = None
+    """The centre and spread of a numeric target, for a learner that trains better on it scaled."""
 
     def __post_init__(self) -> None:
         names = [column_key(name) for name in self.names + ([] if self.target is None else [self.target])]
@@ -85,15 +87,22 @@ class Schema:
 
     @classmethod
     def read(cls, entry: Document) -> "Schema":
+        scaling = entry.get("target_scaling", list_of(NUMBER, least=2, most=2), None)
+        if scaling and scaling[1] <= 0:
+            raise entry.fault("has a spread that is not above 0")
         return cls(
             tuple(Column.read(entry.inner(column)) for column in entry.get("columns", list_of(OBJECT))),
             entry.get("target", TEXT, None),
             tuple(entry.get("classes", LEVELS)),
-            *(entry.get(key, BOOLEAN) for key in ("drop_first", "gaps", "named")),
+            entry.get("drop_first", BOOLEAN),
+            entry.get("gaps", BOOLEAN),
+            entry.get("named", BOOLEAN),
+            scaling and tuple(scaling),
         )
 
     def to_json(self) -> dict[str, Any]:
         rest = {key: getattr(self, key) for key in ("target", "classes", "drop_first", "gaps", "named")}
+        rest |= {"target_scaling": self.target_scaling} if self.target_scaling else {}
         return {"columns": [column.to_json() for column in self.columns], **rest}
 
     @property
@@ -182,7 +191,7 @@ class Schema:
             if (column := self.columns[self._numeric[j]]).fill is None:
                 raise Undeclared(
                     f"Column {quoted(column.name)} has gaps, and nothing to fill them with. Give a value "
-                    'under "fill" in the job, or let `feltalgo run` learn the mean in a profile round.'
+                    'under "fill" in the job, or let `feltalgo run` spend one more round, to learn the mean.'
                 )
             numbers[np.isnan(numbers[:, j]), j] = column.fill
         if self.scaling and not keep_gaps:

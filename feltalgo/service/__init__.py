@@ -23,7 +23,7 @@ class Refusal(FeltError):
 def require(*packages: str) -> None:
     if not all(map(find_spec, packages)):
         raise FeltError(
-            "The aggregation service needs more packages. Install them: pip install 'feltalgo[serve]'"
+            "The aggregation service needs more packages. In feltalgo's clone: pip install '.[serve]'"
         )
 
 

@@ -43,7 +43,7 @@ class ReadOptions:
 
 def owner(flags: str) -> str:
     """The end of a message that the table's owner can settle with `flags`."""
-    return f"the table's owner gives {flags} to `feltalgo run` (on Ocean, to `feltalgo pack`)."
+    return f"the table's owner gives {flags} to this command (on Ocean, to `feltalgo pack`)."
 
 
 def _is_encoding(value: Any) -> bool:

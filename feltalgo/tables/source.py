@@ -9,8 +9,8 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import IO
+from dataclasses import dataclass, field
+from typing import IO, Literal
 
 import polars as pl
 
@@ -23,6 +23,7 @@ MAX_UNPACKED_BYTES = 64 << 30
 MAX_PACKING_RATIO = 500  # Real tables reach 3 to 100; gzip can reach 1,000.
 BLOCK_BYTES = 2 << 20
 _MUTING = threading.Lock()
+Declared = Literal["category", "string"]
 _GZIP = 16 + zlib.MAX_WBITS
 
 
@@ -46,6 +47,9 @@ class Source:
     loaders: Callable[[], Iterator[Loader]]
     separator: str = ","
     unfilled: int = 0  # Columns at the end that may be only trailing separators.
+    declared: Mapping[str, Declared] = field(
+        default_factory=dict
+    )  # What a frame or Parquet says a column is.
 
 
 def positions(width: int) -> list[str]:

@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
 from typing import Any
@@ -38,7 +39,8 @@ def open_table(
     if not isinstance(source, str | os.PathLike):
         names, cells = typed.from_object(source)
         digest = partial(typed.digest, names, cells)
-        return Table(typed.in_memory(names, cells), options, digest, keep_empty_rows)
+        frame = replace(typed.in_memory(names, cells), declared=typed.declared(source))
+        return Table(frame, options, digest, keep_empty_rows)
     file = File(source, offset)
     start = next(file.chunks(1 << 12), b"")
     if start.startswith(b"PAR1\x15"):
@@ -71,8 +73,17 @@ class Table:
     def kind(self, name: str) -> Kind:
         column = self._column(name)
         if column not in self._kinds:
-            self._kinds[column] = values.kind_of_column(self._sample(column))
+            sample, declared = self._sample(column), self._source.declared.get(column)
+            is_code = (
+                declared == "string" and sample.dtype == pl.String and sample.str.contains(r"^0\d+$").any()
+            )
+            is_text = len(sample) and (is_code or declared == "category")
+            self._kinds[column] = "text" if is_text else values.kind_of_column(sample)
         return self._kinds[column]
+
+    def is_stored_as_text(self, name: str) -> bool:
+        """Whether a frame or Parquet has the column as strings, whatever they look like."""
+        return self._column(name) in self._source.declared
 
     def frames(
         self,
@@ -208,7 +219,7 @@ class Table:
             columns = []
             for column, (name, reading) in plan.items():
                 if reading.kind == "text":
-                    converted = values.as_text(stored[column])
+                    converted = values.as_text(stored[column], has_nulls=column in self._source.declared)
                 else:
                     converted, row = values.as_floats(stored[column], reading)
                     if row is not None:

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from feltalgo.tables import source, values
-from feltalgo.tables.source import Block, File, Loader, Source
+from feltalgo.tables.source import Block, Declared, File, Loader, Source
 
 SLICE_BYTES = 16 << 20
 _BAD_PARQUET = "The Parquet file is damaged, cut short or encrypted. Save or copy it again."
@@ -19,7 +19,7 @@ _BAD_PARQUET = "The Parquet file is damaged, cut short or encrypted. Save or cop
 def parquet(file: File) -> Source:
     with source.refusing(_BAD_PARQUET), source.muted(), file.whole() as content:
         scan = pl.scan_parquet(content)  # polars keeps a descriptor of its own.
-        names = scan.collect_schema().names()
+        names, dtypes = scan.collect_schema().names(), scan.collect_schema().dtypes()
         height = scan.select(pl.len()).collect().item()
     columns = source.positions(len(names))
     scan = scan.rename(dict(zip(names, columns, strict=True)))
@@ -40,7 +40,7 @@ def parquet(file: File) -> Source:
             start, count = start + count, max(1, int(size / row_bytes))
             del cells
 
-    return Source(names, len(names), loaders)
+    return Source(names, len(names), loaders, declared=_declared(dtypes))
 
 
 def in_memory(names: list[str] | None, cells: pl.DataFrame, first_row: int = 1) -> Source:
@@ -50,6 +50,28 @@ def in_memory(names: list[str] | None, cells: pl.DataFrame, first_row: int = 1) 
             yield partial(_block, cells.slice(start, count), first_row + start)
 
     return Source(names, cells.width, loaders)
+
+
+def declared(table: Any) -> dict[str, Declared]:
+    """Which columns of a frame are categories or strings by their type. An array or a list says nothing."""
+    if isinstance(table, pl.DataFrame | pl.LazyFrame):
+        return _declared(table.collect_schema().dtypes())
+    return _declared([_dtype(column) for _, column in table.items()]) if hasattr(table, "iloc") else {}
+
+
+def _dtype(column: Any) -> Any:
+    if column.dtype.name == "category":
+        return pl.Categorical
+    is_text = column.dtype.kind in "OU" and all(isinstance(cell, str) for cell in column.iloc[:1000].dropna())
+    return pl.String if is_text else None
+
+
+def _declared(dtypes: list[Any]) -> dict[str, Declared]:
+    return {
+        column: "string" if dtype == pl.String else "category"
+        for column, dtype in zip(source.positions(len(dtypes)), dtypes, strict=True)
+        if dtype in (pl.String, pl.Categorical, pl.Enum)
+    }
 
 
 def from_object(table: Any) -> tuple[list[str] | None, pl.DataFrame]:

@@ -112,20 +112,22 @@ def is_gap(cells: pl.Series, *, in_text: bool = False) -> pl.Series:
     return cells.is_nan().fill_null(True) if cells.dtype.is_float() else cells.is_null()
 
 
-def as_text(cells: pl.Series) -> pl.Series:
+def as_text(cells: pl.Series, *, has_nulls: bool = False) -> pl.Series:
+    """Where the format `has_nulls` of its own, a word such as "None" is a word and no gap."""
     text = cells.cast(pl.String)
     if cells.dtype.is_float():  # A gap turns a frame's whole numbers into floats.
         text = text.str.strip_suffix(".0")
     elif is_dated(cells):
         text = text.str.replace(r"( 00:00:00)?[.]0+$", "")
     # Most text is a few categories, so each is tidied once.
-    changes = {cell: tidy for cell in text.drop_nulls().unique().to_list() if (tidy := _tidy(cell)) != cell}
+    gaps, found = {""} if has_nulls else GAPS, text.drop_nulls().unique().to_list()
+    changes = {cell: tidy for cell in found if (tidy := _tidy(cell, gaps)) != cell}
     return text.replace([*changes], pl.Series([*changes.values()], dtype=pl.String)) if changes else text
 
 
-def _tidy(cell: str) -> str | None:
+def _tidy(cell: str, gaps: set[str]) -> str | None:
     cell = unicodedata.normalize("NFC", cell).replace("\u00a0", " ").replace("\r\n", "\n").strip()
-    return None if cell in GAPS else cell
+    return None if cell in gaps else cell
 
 
 def as_floats(cells: pl.Series, reading: Reading) -> tuple[pl.Series, int | None]:

@@ -21,7 +21,9 @@ def read(file: File, options: ReadOptions) -> Source:
     try:
         import fastexcel
     except ImportError:
-        raise TableError("Reading xlsx needs `pip install 'feltalgo[xlsx]'`. Or save it as CSV.") from None
+        raise TableError(
+            "Reading xlsx needs the extra: `pip install '.[xlsx]'` in feltalgo's clone. Or save it as CSV."
+        ) from None
     with (
         source.refusing("The file is a zip archive but no sound xlsx workbook. Unpack it, or save it again."),
         source.muted(),

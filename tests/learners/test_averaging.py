@@ -95,3 +95,11 @@ def test_a_network_is_sealed_in_8_1_bytes_a_weight(by_hand):
     asked = job("MLPClassifier", -1, {"hidden_layer_sizes": [1000, 200], "max_iter": 1})
     (update,) = by_hand.updates(asked, [bundled("digits")[:200]])
     assert update.stat().st_size < 8.1 * (65 * 1000 + 1001 * 200 + 201 * 10)
+
+
+@pytest.mark.parametrize("weights", [False, True])
+def test_a_network_scales_a_large_target_even_with_one_round_of_training(weights):
+    policy = feltalgo.Policy(aggregation_key=PublicKey(bytes(32)), weights=weights)
+    train, X, y = held_out(public("AER", "HousePrices").iloc[:, ::-1])
+    sites = cut(train.assign(lotsize=train.lotsize.mask(train.index % 9 == 0)))
+    assert run(job("MLPRegressor", "price", rounds=2), sites, policy=policy).score(X, y) > 0.5

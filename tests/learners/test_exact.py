@@ -7,6 +7,9 @@ from sklearn.base import clone
 from sklearn.linear_model import Lasso, LinearRegression
 
 import feltalgo
+from feltalgo.learners.job import Job
+from feltalgo.learners.registry import BUILT_IN, learner_for
+from feltalgo.rows.schema import Schema
 from tests.pooled import ESTIMATORS
 from tests.support import bundled, cut, job, public, run
 
@@ -207,3 +210,10 @@ def test_the_stand_alone_file_needs_no_key_and_holds_no_secret(by_hand, tmp_path
     assert (loaded.report_, loaded.get_params()) == (model.report_, model.get_params())
     assert not any(word in (tmp_path / "model.json").read_text() for word in ("seed", "key", "salt"))
     assert clone(loaded).fit(X, table.target).n_features_in_ == 4
+
+
+@pytest.mark.parametrize("name", sorted(set(BUILT_IN) & set(ESTIMATORS)))
+def test_scikit_learns_own_defaults_are_accepted(name):
+    defaults = ESTIMATORS[name]().get_params()
+    learner = learner_for(Job.parse(job(name, -1, defaults)))
+    assert learner.blank(Schema(())).get_params() == defaults

@@ -222,3 +222,29 @@ def test_limits_are_refused():
     wide = pd.DataFrame(np.ones((3, 2002))).add_prefix("c")
     with pytest.raises(FeltError, match="1 to 2,000 features"):
         run(job("Ridge", -1), [wide, wide + 1])
+
+
+@pytest.mark.parametrize(
+    "as_codes", [lambda codes: codes.astype("category"), lambda codes: codes.map("{:05}".format)]
+)
+def test_a_frames_categories_and_codes_with_leading_zeros_are_text(as_codes):
+    table = bundled("iris")
+    reference, X, _ = pooled("Ridge", "petal width (cm)", [table.astype({"target": str})])
+    table["target"] = as_codes(table.target)
+    assert run(job("Ridge", "petal width (cm)"), cut(table)).predict(table) == pytest.approx(
+        reference.predict(X), rel=1e-9
+    )
+
+
+@pytest.mark.parametrize("labels", [["0", "1", "2"], ["False", "True", "True"], ["Mild", "NA", "None"]])
+def test_labels_that_a_frame_holds_as_strings_stay_those_strings(labels):
+    table = bundled("iris").assign(target=lambda t: t.target.map(dict(enumerate(labels))))
+    model = run(job("GaussianNB", "target"), cut(table))
+    assert (model.classes_.tolist(), model.report_["n_rows"]) == (sorted(set(labels)), 150)
+    assert model.score(table.drop(columns="target"), table.target) > 0.95
+
+
+def test_recoded_cells_and_rows_without_a_target_are_announced():
+    table = pets("cat", "dog").assign(pet=["cow", "cow", None, None, None, *["cat", "dog"] * 12, "cat"])
+    recoded, without = run(job("GaussianNB", "pet"), [table, table[::-1]]).report_["warnings"]
+    assert "recoded 4 cells" in recoded and without.startswith("6 rows have no target")

@@ -84,7 +84,7 @@ def test_a_folder_keeps_to_its_key_and_its_database(tmp_path):
 def test_a_missing_extra_gets_one_line(tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "fastapi", None)
     assert main(["serve", "--data", str(tmp_path)]) == 1
-    assert "feltalgo[serve]" in capsys.readouterr().err
+    assert ".[serve]" in capsys.readouterr().err
 
 
 def test_a_kill_loses_nothing_acknowledged_and_keeps_nothing_else(tmp_path):

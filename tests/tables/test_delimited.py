@@ -180,7 +180,10 @@ def test_any_table_in_any_dialect_cut_anywhere(
     path = tmp_path_factory.getbasetemp() / "dialect"
     path.write_bytes(pack((start + text.getvalue()).encode()))
     with mock.patch.object(source, "BLOCK_BYTES", block_bytes):
-        found = columns(path)
+        # Cells of nothing but line breaks and separators can make a table ambiguous.
+        found = columns(
+            path, **({"separator": separator} if any("\n" in str(c) for row in rows for c in row) else {})
+        )
     assert list(found) == list("pqrs")
     assert list(zip(*found.values(), strict=True)) == [row for row in rows if row != (None,) * 4]
 

@@ -73,7 +73,7 @@ def test_every_format_gives_the_same_values(saved, method, pack, before):
         lambda f: f,
         lambda f: f.astype(object),
         lambda f: f.astype("string"),
-        lambda f: f.astype("category"),
+        lambda f: f.astype({name: "category" for name, kind in zip(f, KINDS, strict=True) if kind == "text"}),
         lambda f: f.convert_dtypes(dtype_backend="pyarrow"),
         lambda f: f.assign(day=f["day"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")),
         lambda f: f.assign(day=f["day"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo").astype(object)),
@@ -182,7 +182,7 @@ def test_a_sheet_with_a_far_cell_is_refused(refusal):
 
 def test_xlsx_names_its_extra(refusal, monkeypatch):
     monkeypatch.setitem(sys.modules, "fastexcel", None)
-    assert "feltalgo[xlsx]" in refusal(workbook(data=[[1]]))
+    assert ".[xlsx]" in refusal(workbook(data=[[1]]))
 
 
 def test_prediction_keeps_empty_rows():
