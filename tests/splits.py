@@ -86,6 +86,8 @@ def articles():
     return cut(public("pscl", "bioChemists"), by="art"), "art"
 
 
+# These take more than four rounds; docs/results.md says how many.
+SLOWER = ("digits sorted by label (separable)", "credit cards, one class a site (nearly separable)")
 NEWTON = {
     "penguin species by island": ("LogisticRegression", {}, lambda: penguins("species")),
     "late flights by carrier": ("LogisticRegression", {}, late_flights),

@@ -31,9 +31,9 @@ def require_extra() -> None:
     if sys.version_info >= (3, 12):
         raise FeltError(
             "Ocean needs Python 3.11, because ocean-lib installs on no later version. "
-            "Install 'feltalgo[ocean]' in a Python 3.11 environment."
+            "Install feltalgo with that extra in a Python 3.11 environment."
         )
-    raise FeltError("Ocean needs more packages. Install them: pip install 'feltalgo[ocean]'")
+    raise FeltError("Ocean needs more packages. In feltalgo's clone: pip install '.[ocean]'")
 
 
 def __getattr__(name: str) -> Any:

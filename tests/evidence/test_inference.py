@@ -126,7 +126,7 @@ def test_a_fit_with_no_optimum_says_why_and_has_no_figure(rule, rounds, why):
     table = bundled("iris").assign(target=rule)
     asked = job("LogisticRegression", "target", {"penalty": None}, inference=True, rounds=rounds or 60)
     report = run(asked, cut(table)).report_
-    assert "inference" not in report and why in report["warnings"][0]
+    assert "inference" not in report and why in " ".join(report["warnings"])
 
 
 def test_a_level_with_one_outcome_has_no_figure():

@@ -130,6 +130,20 @@ def test_one_dataset_only_where_the_entrypoint_says_so(by_hand, refused):
             "has a class that the model does not",
         ),
         (job("PoissonRegressor", -1), TABLE, "values below 0"),
+        (
+            job("Ridge", 1),
+            TABLE.rename(columns={"a": "1"}).to_parquet(),
+            "one column's position and another's name",
+        ),
+        (job("LinearRegression", "y", features=["a"]), TABLE.assign(a="same"), "No column varies"),
+        (job("GaussianNB", -1), TABLE.assign(y=[2**60, 2**60 + 1] * 20), "codes too long"),
+        (
+            job("LogisticRegression", -1, classes=[0, 1], method="average"),
+            TABLE.assign(y=1),
+            "no fit of its own",
+        ),
+        (job("PoissonRegressor", -1, method="average"), TABLE.assign(y=0), "no fit of its own"),
+        (RIDGE, TABLE.assign(a=[f"model {i // 2}" for i in range(40)]), "Column 'a' is an id"),
         (job("Ridge", -1, {"alpha": -1}), TABLE, "honours 'alpha' only as a number from 0 up"),
         (job("Ridge", -1, {"gamma": 1}), TABLE, "cannot honour init_params 'gamma'"),
         (job("LassoLars", -1, {"jitter": 0.1}), TABLE, "'jitter'"),
@@ -169,6 +183,8 @@ def test_aggregate_refuses_a_wrong_set_of_updates(by_hand, refused):
     assert 'different classes. List them all under "classes"' in message(*classes)
     levels = by_hand.updates(RIDGE, [TABLE.assign(a=list(pair) * 20) for pair in ("uv", "uw")])
     assert 'List them all under "categories"' in message(*levels)
+    unnamed = [table.to_csv(header=False, index=False) for table in (TABLE, TABLE.drop(columns="b"))]
+    assert "their widths differ" in message(*by_hand.updates(job("Ridge", 0), unnamed))
     assert "wrong key" in refused(by_hand.aggregate([first, other], by_hand.analyst_file))
     assert "not an update" in message(first, other, b"a,b\n1,2\n")
     assert 'holds 0 files named "model"' in message(first, as_tar(other, "outputs/other"))

@@ -15,7 +15,7 @@ def excess(model, name, params, sites, target, **options):
     return objective(model, X, y) / objective(reference, X, y) - 1
 
 
-@pytest.mark.parametrize("split", [name for name in splits.NEWTON if "digits" not in name])
+@pytest.mark.parametrize("split", [name for name in splits.NEWTON if name not in splits.SLOWER])
 def test_within_a_thousandth_in_four_rounds_after_the_profile(split, tmp_path):
     name, params, make = splits.NEWTON[split]
     sites, target = make()

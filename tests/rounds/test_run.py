@@ -166,3 +166,11 @@ def test_keys_of_ones_own(by_hand, tmp_path):
     ).all()
     with pytest.raises(FeltError, match="not that of the analyst's key"):
         run(job("Ridge", -1, public_key=PrivateKey.generate().public.hex), sites, **options)
+
+
+def test_one_row_of_text_is_predicted_under_the_models_own_header(tmp_path, capsys):
+    table = splits.public("carData", "TitanicSurvival")[["sex", "passengerClass", "survived"]]
+    run(job("RidgeClassifier", "survived"), cut(table), out=tmp_path / "model")
+    (tmp_path / "new.csv").write_text("sex,passengerClass\nfemale,1st\n")
+    assert main(["predict", str(tmp_path / "model"), str(tmp_path / "new.csv")]) == 0
+    assert capsys.readouterr().out == "prediction\nyes\n"
