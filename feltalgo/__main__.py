@@ -1,5 +1,18 @@
+"""The program. `feltalgo.cli.main` is the same, for a process that goes on afterwards."""
+
+import gc
 import sys
 
-from feltalgo.cli import main
+from feltalgo import cli
 
-sys.exit(main())
+
+def main() -> None:
+    # Collecting while libraries are imported, and again at exit, costs a fifth of a small job and frees nothing.
+    gc.set_threshold(200_000)
+    code = cli.main()
+    gc.freeze()
+    sys.exit(code)
+
+
+if __name__ == "__main__":
+    main()

@@ -44,7 +44,7 @@ def sample(rows: Rows, max_cells: int) -> tuple[Batch, int]:
     return Batch(*(np.concatenate([piece[i] for piece in kept]) for i in (0, 1))), n_rows
 
 
-def gaussian(moments: Moments, n_rows: int, random: np.random.Generator) -> Iterator[Floats]:
+def gaussian(moments: Moments, n_rows: int, random: "np.random.Generator") -> Iterator[Floats]:
     """Endless tables of made-up rows from a normal distribution with these moments, each with the exact mean."""
     root = moments.root() / np.sqrt(moments.count)
     while True:

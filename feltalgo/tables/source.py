@@ -21,7 +21,7 @@ from feltalgo.files import PathLike
 MAX_COLUMNS = 20_000
 MAX_UNPACKED_BYTES = 64 << 30
 MAX_PACKING_RATIO = 500  # Real tables reach 3 to 100; gzip can reach 1,000.
-BLOCK_BYTES = 2 << 20
+BLOCK_BYTES = 3 << 20
 _MUTING = threading.Lock()
 Declared = Literal["category", "string"]
 _GZIP = 16 + zlib.MAX_WBITS
@@ -60,7 +60,7 @@ def positions(width: int) -> list[str]:
 
 def block_bytes(width: int) -> int:
     """A block costs some time for each column, so a wide table gets larger ones."""
-    return BLOCK_BYTES * min(1 + width // 200, 5)
+    return BLOCK_BYTES * min(1 + width // 250, 4)
 
 
 def ahead(tasks: Iterator[Callable[[], pl.DataFrame]]) -> Iterator[pl.DataFrame]:
