@@ -29,7 +29,7 @@ Rows = dict[str, Callable[["Bench"], Sequence[Any]]]
 FELTALGO = [sys.executable, "-m", "feltalgo"]
 SCRIPTS = CHECKOUT / "benchmarks/scripts.py"
 PEERS = {"feltlabs": ("python3.10", "feltlabs==0.5.2"), "flower": (sys.executable, "flwr==1.42.0")}
-_REPEATS, _REPEAT_SECONDS = 7, 2.5
+_REPEATS = 9
 
 
 class Failed(Exception):
@@ -71,6 +71,8 @@ def job(name: str, params: dict[str, Any] | None = None, **more: Any) -> dict[st
 
 
 class Bench:
+    seconds = 2.5
+
     def __init__(self, folder: Path, *, cpu: bool) -> None:
         self.folder, self.engine, self._cpu = folder, Bubblewrap(folder / "image"), cpu
         self._work, self._made = folder / "work", dict[str, Any]()
@@ -101,10 +103,10 @@ class Bench:
     def measure(self, command: Command, **variables: str) -> Cost:
         """The median of as many runs as fit in a short time, and at least one."""
         costs: list[Cost] = []
-        end = time.perf_counter() + _REPEAT_SECONDS
+        end = time.perf_counter() + self.seconds
         while not costs or (len(costs) < _REPEATS and time.perf_counter() + costs[-1].seconds < end):
             costs.append(self._measure(command, variables))
-        return sorted(costs)[len(costs) // 2]
+        return sorted(costs)[(len(costs) - 1) // 2]
 
     def _measure(self, command: Command, variables: dict[str, str]) -> Cost:
         # GNU time stands between, as a child of this process would inherit its peak memory.

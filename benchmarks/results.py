@@ -53,38 +53,23 @@ def by_round(asked, sites):
 
 
 def exact():
-    head(
-        "Table",
-        "Learner",
-        "Sites",
-        "Rounds",
-        "Difference from pooled",
-        "Cells recoded",
-        "Score",
-        "Without floors",
-    )
+    head("Table", "Learner", "Sites", "Rounds", "Difference from pooled")
     for title, (name, make) in EXACT.items():
         sites, target = make()
-        model, (cleaned, X, y) = run(job(name, target), sites), pooled(name, target, sites)
-        method = next(m for m in ("decision_function", "predict_proba", "predict") if hasattr(cleaned, m))
-        ours, theirs = getattr(model, method)(X), getattr(cleaned, method)(X)
-        raw, X, y = pooled(name, target, sites, floors=False)
-        report, difference = model.report_, np.abs(ours - theirs).max() / theirs.std()
-        scores = (f"{one.score(X, y):.4f}" for one in (model, raw))
-        row(title, name, len(sites), report["rounds"], f"{difference:.0e}", report["n_recoded"], *scores)
+        model, (reference, X, _) = run(job(name, target), sites), pooled(name, target, sites)
+        method = next(m for m in ("decision_function", "predict_proba", "predict") if hasattr(reference, m))
+        ours, theirs = getattr(model, method)(X), getattr(reference, method)(X)
+        row(
+            title,
+            name,
+            len(sites),
+            model.report_["rounds"],
+            f"{np.abs(ours - theirs).max() / theirs.std():.0e}",
+        )
 
 
 def newton():
-    head(
-        "Table",
-        "Learner",
-        "Sites",
-        "Profile",
-        "Rounds to 0.1%",
-        "Stops after",
-        "Excess then",
-        "Cells recoded",
-    )
+    head("Table", "Learner", "Sites", "Profile", "Rounds to 0.1%", "Stops after", "Excess then")
     for title, (name, params, make) in splits.NEWTON.items():
         sites, target = make()
         final, models = by_round(job(name, target, params), sites)
@@ -92,16 +77,7 @@ def newton():
         excess = [objective(model, X, y) / objective(reference, X, y) - 1 for model in models.values()]
         reached = next(i + 1 for i, one in enumerate(excess) if one < 1e-3)
         profile, left = final.report_["rounds"] - len(models), f"{abs(excess[-1]):.0e}"
-        row(
-            title,
-            name.partition("Regr")[0],
-            len(sites),
-            profile,
-            reached,
-            len(models),
-            left,
-            final.report_["n_recoded"],
-        )
+        row(title, name.partition("Regr")[0], len(sites), profile, reached, len(models), left)
 
 
 def networks():

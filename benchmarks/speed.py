@@ -22,8 +22,10 @@ def main() -> int:
     parser.add_argument("words", nargs="*", help='run only rows whose "table: row" holds one of these')
     parser.add_argument("--rebuild", action="store_true", help="build the image anew from this checkout")
     parser.add_argument("--cpu", action="store_true", help="compare CPU time, on a busy machine")
+    parser.add_argument("--seconds", type=float, default=Bench.seconds, help="repeat each work for this long")
     args = parser.parse_intermixed_args()
     bench, failed = Bench(args.folder.absolute(), cpu=args.cpu), False
+    bench.seconds = args.seconds
     if args.rebuild:
         bench.engine.build()
 

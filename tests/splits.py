@@ -6,7 +6,8 @@ The tables come from scikit-learn and from the Rdatasets collection, whose packa
 from tests.support import bundled, cut, public, split_by
 
 
-def _by(table, column, least=30):
+def _by(table, column, least=12):
+    """Without the groups that are too small for any job on them."""
     return [site for site in split_by(table, column) if len(site) >= least]
 
 

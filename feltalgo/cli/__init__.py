@@ -24,6 +24,7 @@ COMMANDS = {
     "policy": "write a data owner's policy",
     "pack": "pack a table with its site's key and reading options",
     "publish": "publish the algorithms or a table on Ocean",
+    "submit": "as the key's holder, aggregate updates in a compute job on Ocean",
     "download": "fetch the model of a finished Ocean job",
     "serve": "run the aggregation service, or manage its clients",
     "train": "entry command: turn one private table into a sealed update",

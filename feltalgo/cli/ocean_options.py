@@ -25,21 +25,18 @@ def configure_access(parser: ArgumentParser, *, chain: bool = True) -> Any:
     return add
 
 
-def configure(parser: ArgumentParser) -> None:
+def configure(parser: ArgumentParser, *, sites: bool = True) -> None:
+    """What a command that starts jobs takes."""
     add = configure_access(parser)
-    add(
-        "--algorithm",
-        action="append",
-        dest="algorithms",
-        metavar="DID",
-        help="a training algorithm; repeat for more (default: the one that each site allows)",
-    )
+    if sites:
+        purpose = "a training algorithm; repeat for more (default: the one that each site allows)"
+        add("--algorithm", action="append", dest="algorithms", metavar="DID", help=purpose)
+        add("--skip-failed-sites", action="store_true", help="go on without a site that fails")
     add("--aggregation-algorithm", metavar="DID", help="aggregate in a compute job, whose node sees the key")
     add("--upload-url", metavar="URL", help="a web folder for a job's files, where a node has no buckets")
     add("--paid", action="store_true", help="pay even where a node offers free jobs")
     add("--max-cost", type=amount, metavar="TOKENS", help="spend up to this much without asking, never more")
     add("--yes", action="store_true", help="accept the cost, whatever it is")
-    add("--skip-failed-sites", action="store_true", help="go on without a site that fails")
     add("--cpus", type=int, metavar="N", help="for each job (default: 1)")
     add("--memory", type=int, dest="memory_gb", metavar="GB", help="for each job (default: 1)")
     add("--max-seconds", type=int, metavar="N", help="each job's time limit (default: 600 if paid)")

@@ -27,6 +27,7 @@ NARROW_FRACTION_BITS = 16
 NARROW_LIMIT = 2.0 ** (64 - NARROW_FRACTION_BITS - 17)
 
 
+_SLICE = 1 << 14
 _DOES_NOT_FIT = 'A value is too large to fit the ring, or not finite. Rescale the columns, or set "scale".'
 
 
@@ -52,14 +53,15 @@ class Vector:
             raise FeltError(_DOES_NOT_FIT)
         floats = _checked(narrow, NARROW_LIMIT)
         words = np.empty(LIMBS * len(wide) + len(floats), "<u8")
-        # In slices, since a bytes object for each value at once would triple the memory.
-        for start in range(0, len(wide), 1 << 14):
+        # In slices, which stay in the cache. A bytes object for each value at once would triple the memory.
+        for start in range(0, len(wide), _SLICE):
             raw = b"".join(
-                [v.to_bytes(WIDE_BYTES, "little", signed=True) for v in wide[start : start + (1 << 14)]]
+                [v.to_bytes(WIDE_BYTES, "little", signed=True) for v in wide[start : start + (_SLICE)]]
             )
             words[LIMBS * start :][: len(raw) // 8] = np.frombuffer(raw, "<u8")
-        scaled = floats * 2.0**NARROW_FRACTION_BITS
-        words[LIMBS * len(wide) :].view("<i8")[:] = np.rint(scaled, out=scaled)
+        for start in range(0, len(floats), _SLICE):
+            scaled = floats[start : start + _SLICE] * 2.0**NARROW_FRACTION_BITS
+            words[LIMBS * len(wide) + start :][:_SLICE].view("<i8")[:] = np.rint(scaled, out=scaled)
         return cls(words, len(wide))
 
     @property

@@ -209,22 +209,23 @@ def _parse(text: bytes, line: int, separator: str, width: int, numbers: Mapping[
     parse = partial(
         pl.read_csv,
         # With a header of our own, polars takes no row's first bytes for the mark of a packed file.
-        separator.join(names).encode() + b"\n" + text,
+        f"{separator.join(names)}\n".encode() + text,
         separator=separator,
         decimal_comma=has_commas,
         null_values="NA" if b"N" in text else None,  # The commonest gap; each spelling costs time.
     )
-    separators = _find(text, separator)
     with source.refusing(f"The rows from line {line} on are not delimited text. Save the table again."):
         try:
-            # polars refuses a long row, so if the total is right there is no short one.
+            # polars refuses a long row, and ends a short one with nulls. Then the separators must add up.
             cells = parse(schema=as_text | as_numbers, truncate_ragged_lines=False)
-            if np.count_nonzero(separators) == cells.height * (width - 1):
+            if not cells[names[-1]].has_nulls():
+                return Block(cells, place)
+            if np.count_nonzero(_find(text, separator)) == cells.height * (width - 1):
                 return Block(cells, place)
         except pl.exceptions.PolarsError:
             cells = parse(schema=as_text, truncate_ragged_lines=True)
     ends = np.flatnonzero(_find(text, "\n"))
-    counts = np.diff(np.flatnonzero(separators).searchsorted(ends), prepend=0) + 1
+    counts = np.diff(np.flatnonzero(_find(text, separator)).searchsorted(ends), prepend=0) + 1
     starts = np.concatenate([[0], ends[:-1] + 1])
     for row in np.flatnonzero((counts != width) & (ends > starts)).tolist():
         if text[starts[row] : ends[row]].strip(b" \t" + separator.encode()):

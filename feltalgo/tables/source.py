@@ -21,7 +21,7 @@ from feltalgo.files import PathLike
 MAX_COLUMNS = 20_000
 MAX_UNPACKED_BYTES = 64 << 30
 MAX_PACKING_RATIO = 500  # Real tables reach 3 to 100; gzip can reach 1,000.
-BLOCK_BYTES = 3 << 20
+BLOCK_BYTES = 2560 << 10
 _MUTING = threading.Lock()
 Declared = Literal["category", "string"]
 _GZIP = 16 + zlib.MAX_WBITS

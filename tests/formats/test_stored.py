@@ -94,6 +94,7 @@ def test_the_specifications_vectors():
         ring.Vector.encode(ring.exact([-1.5])).words.tobytes().hex(),
         ring.Vector.encode(ring.exact([]), [-1.5]).words.tobytes().hex(),
         Seed(bytes(range(32))).mask("ff" * 32, 3).tobytes().hex(),
+        Seed(bytes(range(32))).mask("ff" * 32, 32768 + 3)[-3:].tobytes().hex(),
         digest("part", "00" * 32, {"part": "score"}),
         table_tag(key.public, hashlib.sha256(b"x\n1\n").digest()),
     ]

@@ -99,11 +99,28 @@ def test_state_too_large_for_a_request_goes_as_a_file(world, monkeypatch, by_url
     assert set(world.web.files) == hosted and not any(world.node.buckets.values())
 
 
-def test_an_analyst_hands_the_updates_to_the_holder_and_resumes(world):
+@pytest.mark.parametrize("as_a_job", [[], ["--yes"], ["--yes", "--paid"]], ids=["at home", "free", "paid"])
+def test_an_analyst_hands_the_updates_to_the_holder_and_resumes(world, as_a_job):
     run = ["run", "--model", "Ridge", "--target", "target", "--out", "model.json", "--folder", "run"]
     run += [*world.access(), *world.sites]
     assert "round-1/updates" in cli(*run).err
-    ok("aggregate", "--inputs", "run/round-1/updates", "--outputs", "holder", "--key-file", world.key_file)
+    if as_a_job:
+        submit = ["submit", "run/round-1/updates", "--out", "holder/model", *world.access(), *as_a_job]
+        submit += ["--aggregation-algorithm", world.aggregation, "--key-file"]
+        ok("keygen", "other.key")
+        assert "wrong key" in cli(*submit, "other.key").err
+        for _ in range(2):  # The second finds the first's result.
+            ok(*submit, world.key_file)
+    else:
+        ok(
+            "aggregate",
+            "--inputs",
+            "run/round-1/updates",
+            "--outputs",
+            "holder",
+            "--key-file",
+            world.key_file,
+        )
     (world.run_folder / "round-1/global-model").write_bytes(
         (world.run_folder.parent / "holder/model").read_bytes()
     )
@@ -111,7 +128,7 @@ def test_an_analyst_hands_the_updates_to_the_holder_and_resumes(world):
     columns = [*FEATURES, "high"]
     expected = Ridge().fit(TABLE[columns], TABLE.target).predict(TABLE[columns])
     np.testing.assert_allclose(feltalgo.load_model("model.json").predict(TABLE[columns]), expected, rtol=1e-8)
-    assert len(world.jobs()) == 3
+    assert len(world.jobs()) == 3 + bool(as_a_job)
 
 
 def test_an_aggregation_service_sums_sites_on_ocean(world, tmp_path, monkeypatch):

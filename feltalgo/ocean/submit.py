@@ -1,0 +1,37 @@
+"""Aggregation as a compute job, for a key's holder who is not the analyst."""
+
+import hashlib
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from feltalgo import files
+from feltalgo.jobs import archive
+from feltalgo.ocean.parties import OceanAggregator
+from feltalgo.ocean.settings import OceanSettings
+from feltalgo.protocol.keys import PrivateKey
+from feltalgo.protocol.seal import Opened
+from feltalgo.protocol.total import Admission
+from feltalgo.protocol.update import digest
+from feltalgo.rounds.folder import RunFolder
+from feltalgo.rounds.parties import Progress
+
+
+def submit(
+    updates: Sequence[Path], key: PrivateKey, out: Path, settings: OceanSettings, progress: Progress
+) -> None:
+    """Write the global model of `updates`. A folder beside `out` lets the same call resume."""
+    aggregator, admission, hashes = OceanAggregator(settings, key), Admission(), []
+    for path in updates:  # What the job would refuse is refused here, unpaid.
+        with archive.result(path) as file:
+            admission.admit(Opened(file, key, str(path)))
+        with path.open("rb") as file:
+            hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
+    admission.close()
+    identity = {"sites": sorted(hashes)}
+    with RunFolder.open(Path(f"{out}.run", digest(identity)[:12]), identity) as folder:
+        round = folder.round(1)
+        if not round.model.exists():
+            aggregator.aggregate(updates, round, progress)
+        with round.model.open("rb") as model, files.writing(out) as copy:
+            shutil.copyfileobj(model, copy)
