@@ -5,14 +5,13 @@ from argparse import ArgumentParser, Namespace
 
 from feltalgo.cli import container
 from feltalgo.errors import FeltError
-
-KEY_VARIABLE = "FELTALGO_AGGREGATION_KEY"
+from feltalgo.protocol.keys import AGGREGATION_VARIABLE, PrivateKey
 
 
 def configure(parser: ArgumentParser) -> None:
     container.configure(parser)
     parser.add_argument(
-        "--key-file", metavar="FILE", help=f"the aggregation key; default: the text in {KEY_VARIABLE}"
+        "--key-file", metavar="FILE", help=f"the aggregation key; default: the text in {AGGREGATION_VARIABLE}"
     )
     parser.add_argument(
         "--min-sites", type=int, default=2, metavar="N", help="refuse fewer; sites may ask for more"
@@ -23,15 +22,14 @@ def run(args: Namespace) -> None:
     with container.silence():
         from feltalgo.jobs.aggregate import aggregate, are_sums
         from feltalgo.jobs.archive import RESULT
-        from feltalgo.protocol.keys import PrivateKey
 
         if args.key_file is not None:
             key = PrivateKey.load(args.key_file)
-        elif text := os.environb.get(KEY_VARIABLE.encode()):
-            key = PrivateKey.parse(text, KEY_VARIABLE)
+        elif text := os.environb.get(AGGREGATION_VARIABLE.encode()):
+            key = PrivateKey.parse(text, AGGREGATION_VARIABLE)
         else:
             raise FeltError(
-                f"There is no aggregation key. Give --key-file, or the file's text in {KEY_VARIABLE}."
+                f"There is no aggregation key. Give --key-file, or the file's text in {AGGREGATION_VARIABLE}."
             )
         updates = container.inputs(args)
         if not are_sums(updates, key):

@@ -7,6 +7,7 @@ import numpy as np
 
 from feltalgo.errors import JobError
 from feltalgo.learners.base import Fit, Learner, Rows, Step
+from feltalgo.learners.sampling import Watched
 from feltalgo.learners.sums import Sums, Tensor
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.schema import Schema
@@ -68,10 +69,10 @@ class LocalFits(Learner):
         self.task, self.drop_first, self.takes_one_hot = inner.task, inner.drop_first, inner.takes_one_hot
 
     def contribute(self, rows: Rows, step: Step) -> Sums:
-        counted = _Counted(rows)
-        fitted = self._inner.local_fit(counted, step)
+        sizes: list[int] = []
+        fitted = self._inner.local_fit(Watched(rows, lambda batch: sizes.append(len(batch.y))), step)
         tensors = [fitted["coef_"].T, fitted["intercept_"]]
-        return weigh(tensors, np.zeros(1), counted.n_rows, equal=self.job.equal_weights)
+        return weigh(tensors, np.zeros(1), sum(sizes), equal=self.job.equal_weights)
 
     def finish(self, total: Sums, step: Step) -> Fit:
         coef, intercept = average(total)
@@ -84,14 +85,3 @@ class LocalFits(Learner):
 
     def build(self, attributes: Mapping[str, Any], schema: Schema) -> Any:
         return self._inner.build(attributes, schema)
-
-
-class _Counted:
-    def __init__(self, rows: Rows) -> None:
-        self._rows, self.n_rows = rows, 0
-
-    def __iter__(self) -> Any:
-        self.n_rows = 0
-        for batch in self._rows:
-            self.n_rows += len(batch.y)
-            yield batch

@@ -7,7 +7,7 @@ from operator import add
 
 import numpy as np
 
-from feltalgo.learners.base import Rows
+from feltalgo.learners.base import Batch, Rows
 from feltalgo.learners.moments import Moments
 from feltalgo.learners.sums import Sums
 from feltalgo.protocol.ring import Floats
@@ -16,20 +16,28 @@ from feltalgo.rows.one_hot import select
 from feltalgo.rows.schema import LacksLevel, Schema
 
 
-def class_moments(rows: Rows, schema: Schema, *, products: bool, products_by_class: bool = False) -> Sums:
+class ByClass:
     """Each class's moments and, with `products`, the full moments of all rows together."""
-    classes = [Moments.empty(schema.n_features, diagonal=not products_by_class)] * len(schema.classes)
-    together = Moments.empty(schema.n_features if products else 0)
-    for X, y, _ in rows:
-        order = np.argsort(y.astype(np.int16), kind="stable")
-        for k, members in enumerate(np.split(order, np.bincount(y).cumsum()[:-1])):
-            if len(members):
-                classes[k] += Moments.of(select(X, members), diagonal=not products_by_class)
+
+    def __init__(self, schema: Schema, *, products: bool, products_by_class: bool = False) -> None:
+        self._diagonal = not products_by_class
+        empty = Moments.empty(schema.n_features, diagonal=self._diagonal)
+        self.sums = {f"class/{k}": empty for k in range(len(schema.classes))}
         if products:
-            together += Moments.of(X)
-    return {f"class/{k}": moments for k, moments in enumerate(classes)} | (
-        {"rows": together} if products else {}
-    )
+            self.sums["rows"] = Moments.empty(schema.n_features)
+
+    def add(self, batch: Batch) -> None:
+        order = np.argsort(batch.y.astype(np.int16), kind="stable")
+        for k, members in enumerate(np.split(order, np.bincount(batch.y).cumsum()[:-1])):
+            if len(members):
+                self.sums[f"class/{k}"] += Moments.of(select(batch.X, members), diagonal=self._diagonal)
+        if "rows" in self.sums:
+            self.sums["rows"] += Moments.of(batch.X)
+
+    def of(self, rows: Rows) -> Sums:
+        for batch in rows:
+            self.add(batch)
+        return self.sums
 
 
 def class_weights(given: Mapping[str, float], schema: Schema) -> dict[Label, float]:

@@ -9,7 +9,7 @@ import numpy as np
 from feltalgo.documents import NOT_NEGATIVE, NULL, POSITIVE, list_of, one_of
 from feltalgo.errors import JobError
 from feltalgo.learners.base import Fit, Rows, Step
-from feltalgo.learners.by_class import Classes, class_moments
+from feltalgo.learners.by_class import ByClass, Classes
 from feltalgo.learners.job import Job
 from feltalgo.learners.moments import Moments
 from feltalgo.learners.regressors import RIDGE, FromMoments, intercept, ridge
@@ -28,7 +28,7 @@ class Classifier(FromMoments):
     def attributes(self, classes: Classes) -> dict[str, Any]: ...
 
     def contribute(self, rows: Rows, step: Step) -> Sums:
-        return class_moments(rows, step.schema, products=self.products)
+        return ByClass(step.schema, products=self.products).of(rows)
 
     def finish(self, total: Sums, step: Step) -> Fit:
         # A class that the job lists but no site has is left out, as a pooled fit would.

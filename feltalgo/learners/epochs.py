@@ -16,7 +16,7 @@ import numpy as np
 from feltalgo.errors import JobError
 from feltalgo.learners.averaging import average, flat, measurements, weigh
 from feltalgo.learners.base import Batch, Fit, Learner, Request, Rows, Step
-from feltalgo.learners.by_class import Classes, class_moments
+from feltalgo.learners.by_class import ByClass, Classes
 from feltalgo.learners.moments import Moments
 from feltalgo.learners.sampling import gaussian, sample
 from feltalgo.learners.sums import Sums
@@ -142,7 +142,7 @@ def _moments(rows: Rows, schema: Schema) -> Sums:
     if not schema.classes:
         return {"rows": sum((Moments.of(X, y) for X, y, _ in rows), Moments.empty(schema.n_features + 1))}
     by_class = len(schema.classes) * schema.n_features**2 <= 2_000_000
-    return class_moments(rows, schema, products=not by_class, products_by_class=by_class)
+    return ByClass(schema, products=not by_class, products_by_class=by_class).of(rows)
 
 
 def _made_up(total: Sums, schema: Schema, random: np.random.Generator) -> Iterator[Batch]:

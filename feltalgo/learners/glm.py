@@ -180,7 +180,10 @@ class Newton(Learner):
         memo: Any,
         history: list[Any],
     ) -> Fit:
-        points = points[: min(max(_VALUES_A_ROUND // self._size(step.schema), 2), _MOST_POINTS)]
+        # However large a point's sums are, the first round's two starts are both tried.
+        points = points[
+            : min(max(_VALUES_A_ROUND // self._size(step.schema), 1 if history else 2), _MOST_POINTS)
+        ]
         report = {"converged": False, "progress": history}
         report |= unavailable("the fit has not reached its optimum") if self.job.inference else {}
         return Fit(self.attributes(at), report, Request(values, np.ravel(points)), memo)

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from feltalgo.documents import POSITIVE, object_of, one_of
 from feltalgo.errors import JobError
 from feltalgo.learners.base import N_JOBS, SEED, Rows, Step
-from feltalgo.learners.by_class import Classes, class_moments, class_weights
+from feltalgo.learners.by_class import ByClass, Classes, class_weights
 from feltalgo.learners.families import Binomial, Family, Multinomial
 from feltalgo.learners.glm import SOLVING, Newton
 from feltalgo.learners.moments import Moments
-from feltalgo.learners.sampling import gaussian
+from feltalgo.learners.sampling import Watched, gaussian
 from feltalgo.learners.sums import Sums
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.schema import Schema
@@ -47,9 +47,9 @@ class LogisticRegression(Newton):
         return self._class_weights(np.bincount(y, minlength=len(step.schema.classes)), step.schema)[y]
 
     def first_sums(self, rows: Rows, step: Step) -> Sums:
-        classes = class_moments(rows, step.schema, products=True)
-        lacks = any(not moments.count for moments in classes.values())
-        return {**super().first_sums(rows, step), **classes, "lacks_a_class": lacks}
+        classes = ByClass(step.schema, products=True)
+        local = super().first_sums(Watched(rows, classes.add), step)
+        return {**local, **classes.sums, "lacks_a_class": any(not one.count for one in classes.sums.values())}
 
     def starts(self, total: Sums, step: Step) -> tuple[list[Floats], dict[str, Any]]:
         # A site's own fit says little about a class that it lacks. A fit to made-up rows with the

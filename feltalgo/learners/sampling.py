@@ -1,6 +1,6 @@
 """Rows to fit on where the table is too large for memory, or is not here at all."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -8,6 +8,20 @@ from feltalgo.learners.base import Batch, Rows
 from feltalgo.learners.moments import Moments
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.one_hot import OneHot, select
+
+
+class Watched:
+    """Rows that also go to `watch` during the first loop over them, which saves reading them again."""
+
+    def __init__(self, rows: Rows, watch: Callable[[Batch], None]) -> None:
+        self._rows, self._watch, self._loops = rows, watch, 0
+
+    def __iter__(self) -> Iterator[Batch]:
+        self._loops += 1
+        for batch in self._rows:
+            if self._loops == 1:
+                self._watch(batch)
+            yield batch
 
 
 class Remembered:

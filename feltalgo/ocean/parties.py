@@ -20,12 +20,11 @@ from feltalgo.ocean.session import Session, session_of
 from feltalgo.ocean.settings import OceanSettings
 from feltalgo.ocean.targets import Finder, Target
 from feltalgo.protocol import state
-from feltalgo.protocol.keys import PrivateKey
+from feltalgo.protocol.keys import AGGREGATION_VARIABLE, PrivateKey
 from feltalgo.rounds.folder import Round, RunFolder
 from feltalgo.rounds.parties import Order, Progress
 
 AGGREGATION = "aggregation"
-KEY_VARIABLE = "FELTALGO_AGGREGATION_KEY"
 
 
 class OceanSites:
@@ -171,7 +170,7 @@ class OceanAggregator:
     def aggregate(self, updates: Sequence[Path], round: Round, progress: Progress) -> None:
         with blaming("Aggregation"):
             target = _aggregation(self._session, round.run)
-        secrets = {KEY_VARIABLE: self._key.dumps().strip()}
+        secrets = {AGGREGATION_VARIABLE: self._key.dumps().strip()}
         job = Job(
             AGGREGATION, "Aggregation", target, {}, secrets, updates, partial(files.writing, round.model)
         )

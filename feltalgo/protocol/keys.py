@@ -14,6 +14,7 @@ from feltalgo.documents import HEX32, read_small
 from feltalgo.errors import FeltError, ProtocolError
 
 FORMAT = "feltalgo/key/v1"
+AGGREGATION_VARIABLE = "FELTALGO_AGGREGATION_KEY"
 
 
 @dataclass(frozen=True)

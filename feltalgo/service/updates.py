@@ -8,7 +8,7 @@ from pathlib import Path
 
 from feltalgo.errors import ProtocolError
 from feltalgo.jobs import archive
-from feltalgo.protocol.keys import PrivateKey
+from feltalgo.protocol.keys import AGGREGATION_VARIABLE, PrivateKey
 from feltalgo.protocol.seal import Opened
 from feltalgo.protocol.update import Terms
 from feltalgo.service import Refusal
@@ -48,7 +48,7 @@ def aggregate(inputs: Path, outputs: Path, key: PrivateKey) -> Path:
     command = ["feltalgo", "aggregate", "--inputs", str(inputs), "--outputs", str(outputs)]
     done = subprocess.run(
         [sys.executable, "-P", "-m", *command],
-        env=os.environ | {"FELTALGO_AGGREGATION_KEY": key.dumps()},
+        env=os.environ | {AGGREGATION_VARIABLE: key.dumps()},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
