@@ -1,5 +1,6 @@
 """Who trains and who aggregates, from what the caller named."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -102,6 +103,10 @@ def _named_aggregator(where: PathLike, names: Sequence[str], job: Job) -> tuple[
 
         service = ServiceAggregator(where)
         return service, service.public_key
+    if not os.path.exists(where):
+        raise FeltError(
+            "The aggregator is no key file. Give one, or a service's URL with its http:// or https://."
+        )
     key = PrivateKey.load(where)
     return key_holder(key, names, job), key.public
 

@@ -7,6 +7,7 @@ from dataclasses import fields
 from typing import Any
 
 from feltalgo import files
+from feltalgo.cli import saved
 from feltalgo.documents import Document, read_small
 from feltalgo.errors import PolicyError, quoted
 from feltalgo.jobs.policy import AVERAGE, FORMAT, Policy
@@ -60,6 +61,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    saved.keep_inputs(args.out, args.vertical)
     given = vars(args) | {"filters": _filters(args), "vertical": args.vertical and _offer(args.vertical)}
     values = {"format": FORMAT} | {one.name: given[one.name] for one in fields(Policy)}
     policy = Policy.read(Document(values, "The policy", PolicyError, "Correct that flag."))

@@ -147,7 +147,7 @@ class Policy:
             )
         if self.analyst_key and job.public_key != self.analyst_key:
             raise PolicyError(
-                "The owner's policy names another analyst's key than the job's public_key. Use that key."
+                "The owner's policy names another analyst's key than the job's public_key. Give it with --key."
             )
         # A network is averaged whether or not the job says so.
         for name in job.names + (AVERAGE,) * (job.average and job.names[0] not in _EVEN_STEPS):

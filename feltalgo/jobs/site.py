@@ -13,6 +13,7 @@ from feltalgo.learners.job import Job
 from feltalgo.learners.profile import Profile
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.cells import Cells
+from feltalgo.rows.filters import check_edges
 from feltalgo.rows.floors import Census, Recoder
 from feltalgo.rows.folds import HELD_OUT, N_FOLDS, fold_of
 from feltalgo.rows.one_hot import select
@@ -65,6 +66,8 @@ class Site:
                 raise PolicyError(
                     f"The policy filters {quoted(name)}, which is text. Its owner must correct that."
                 )
+            if i in self._filters:
+                check_edges(name, kind, (*(self._filters[i].clip or ()), *(self._filters[i].bin or ())))
             if kind == "text" and not self._categorical[i]:
                 raise TableError(
                     f"Column {quoted(name)} is text, where the job needs numbers. Choose another."

@@ -7,6 +7,7 @@ from feltalgo.files import PathLike
 from feltalgo.jobs import archive
 from feltalgo.models.outcome import conclude
 from feltalgo.models.standalone import MAX_BYTES, Model
+from feltalgo.protocol.framing import read_start
 from feltalgo.protocol.global_model import unmask
 from feltalgo.protocol.keys import analyst_key
 
@@ -24,6 +25,8 @@ def read_model(path: PathLike, key: PathLike | None = None) -> Model:
     with archive.result(path) as file:
         if not _is_binary(file):
             return Model.parse(file.read(MAX_BYTES), str(path))
+        read_start(file, "global", str(path))  # Say what else it is before asking for a key.
+        file.seek(0)
         summed = unmask(file, analyst_key(key), str(path))
     try:
         return conclude(summed).model

@@ -97,10 +97,10 @@ def conclude(summed: Unmasked, weights: Floats | None = None, memo: Any = None) 
         )
     kept = replace(schema, gaps=schema.gaps or (counts.pop("n_gaps_recoded") > 0 and _fills_gaps(schema)))
     counts.pop("n_gaps_recoded", None)
-    if counts["n_recoded"]:
+    if recoded := counts["n_recoded"]:
         notes.append(
-            f"The floors recoded {counts['n_recoded']:,} cells whose category, class, flag or gap is rare at their "
-            "site. What is rare at every site is not in the model."
+            f"The floors recoded {recoded:,} cell{'s' * (recoded > 1)}, for holding a category, class, flag or gap "
+            "that is rare at its site. What is rare at every site is not in the model."
         )
     if counts.get("n_rows_without_target"):
         notes.append(f"{counts['n_rows_without_target']:,} rows have no target, and are not in the model.")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import date
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from feltalgo.documents import BOOLEAN, NULL, NUMBER, TEXT, Document, list_of
 from feltalgo.errors import quoted
 from feltalgo.protocol.ring import Floats
+from feltalgo.rows.filters import position
 from feltalgo.rows.labels import MAX_LEVELS, Label, Lookup
 from feltalgo.rows.schema import positions_in
 
@@ -67,12 +67,8 @@ class Criterion:
         if self.values:
             return list(map(Lookup(self.values).find, asked.values))
         places, (low, high) = self._places(), asked.edges
-        first = 0 if low is None else places.index(_place(low)) + 1
-        return list(range(first, (len(places) if high is None else places.index(_place(high))) + 1))
+        first = 0 if low is None else places.index(position(low)) + 1
+        return list(range(first, (len(places) if high is None else places.index(position(high))) + 1))
 
     def _places(self) -> list[float]:
-        return [_place(edge) for edge in self.edges if edge is not None]
-
-
-def _place(edge: float | str) -> float:
-    return (date.fromisoformat(edge) - date(1970, 1, 1)).days if isinstance(edge, str) else edge
+        return [position(edge) for edge in self.edges if edge is not None]

@@ -228,7 +228,9 @@ def choose(job: Job, names: list[str], lacking: str, gone: Sequence[str] = ()) -
     wanted, unwanted = list(map(str, job.features or names)), {column_key(str(name)) for name in job.exclude}
     unknown = [name for name in job.exclude if column_key(str(name)) not in map(column_key, gone)]
     if missing := [name for name in (*wanted, *unknown) if column_key(str(name)) not in keys]:
-        raise JobError(f"{lacking} feature {', '.join(map(quoted, missing))}. Remove it from the job.")
+        raise JobError(
+            f"{lacking} feature {', '.join(map(quoted, missing))}. Do without it, or add its site."
+        )
     if not (chosen := [name for name in wanted if column_key(name) not in unwanted]):
         raise JobError('The job has no features. List some under "features".')
     return chosen

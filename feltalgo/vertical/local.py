@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, BinaryIO
 
-from feltalgo.errors import JobError, PolicyError
+import numpy as np
+
+from feltalgo.errors import JobError, PolicyError, quoted
 from feltalgo.jobs.policy import Policy
 from feltalgo.learners.job import Job
 from feltalgo.learners.registry import canonical, learner_for
@@ -12,6 +15,7 @@ from feltalgo.protocol.state import State
 from feltalgo.rounds.folder import RunFolder
 from feltalgo.rounds.local import LocalSites, own_key
 from feltalgo.rounds.parties import Progress, blaming
+from feltalgo.rows.cells import Cells
 from feltalgo.rows.schema import find_columns
 from feltalgo.tables import ReadOptions, column_key
 from feltalgo.vertical.offer import Ask
@@ -56,6 +60,16 @@ class LinkedSites(LocalSites):
             table = self._dataset(site).table
             (own_id,) = find_columns([ids[site]], table.names)
         names = {column_key(name): name for name in table.names if name != own_id}
+        for key, criterion in ask.where.items():
+            if key in names and criterion.values:  # No owner has listed the values, so a slip would pass.
+                cells = Cells(table, [names[key]])
+                held = {
+                    k
+                    for block in cells
+                    for k in np.unique(criterion.groups(block[:, 0], partial(cells.label, 0)))
+                }
+                for value in (value for k, value in enumerate(criterion.values) if k not in held):
+                    raise JobError(f'No row has the value {quoted(value)} that "where" names. Correct it.')
         offer = {
             "id": own_id,
             "where": {name: one.as_offer() for name, one in ask.where.items() if name in names},

@@ -12,6 +12,7 @@ from feltalgo.jobs.policy import Policy
 from feltalgo.jobs.site import Selection, Site
 from feltalgo.learners.profile import Profile
 from feltalgo.protocol.ring import Floats
+from feltalgo.rows.filters import check_edges
 from feltalgo.rows.floors import Census, Numbered, Recoder
 from feltalgo.rows.one_hot import select
 from feltalgo.rows.schema import Column, Schema, find_columns
@@ -73,7 +74,8 @@ class Columns(Site):
         """Each row's group in each column, a row of the result for each column."""
         for name, kind, criterion in zip(self.names, self.cells.kinds, criteria, strict=True):
             if kind == "text" and not criterion.values:
-                raise PolicyError(f"The policy has edges for {quoted(name)}, which is text. Give it values.")
+                raise PolicyError(f"Column {quoted(name)} is text, and has no range. Select on its values.")
+            check_edges(name, kind, criterion.edges)
         found, end = np.empty((len(criteria), n_rows), np.int64), 0
         for block in self._read():
             rows = slice(end, end := end + len(block))

@@ -174,3 +174,13 @@ def test_one_row_of_text_is_predicted_under_the_models_own_header(tmp_path, caps
     (tmp_path / "new.csv").write_text("sex,passengerClass\nfemale,1st\n")
     assert main(["predict", str(tmp_path / "model"), str(tmp_path / "new.csv")]) == 0
     assert capsys.readouterr().out == "prediction\nyes\n"
+
+
+def test_no_output_replaces_a_key_or_a_packed_table(by_hand, tmp_path, capsys):
+    paths, packed = saved(cut(bundled("iris")), tmp_path), tmp_path / "packed"
+    assert main(["pack", paths[0], "--out", str(packed)]) == 0
+    for secret in (by_hand.analyst_file, packed):
+        before = secret.read_bytes()
+        assert main(["run", "--model", "Mean", "--target", "0", "--out", str(secret), *paths]) == 1
+        assert main(["policy", "--single-dataset", "--out", str(secret)]) == 1
+        assert capsys.readouterr().err.count("never overwritten") == 2 and secret.read_bytes() == before
