@@ -95,8 +95,8 @@ def conclude(summed: Unmasked, weights: Floats | None = None, memo: Any = None) 
         notes.append(
             "The solver stopped before it converged, as it would on the pooled table. Raise 'max_iter'."
         )
-    kept = replace(schema, gaps=schema.gaps or (counts.pop("n_gaps_recoded") > 0 and _fills_gaps(schema)))
-    counts.pop("n_gaps_recoded", None)
+    had_gaps = counts.pop("n_gaps_recoded") > 0 and any(column.fill is not None for column in schema.columns)
+    kept = replace(schema, gaps=schema.gaps or had_gaps)
     if recoded := counts["n_recoded"]:
         notes.append(
             f"The floors recoded {recoded:,} cell{'s' * (recoded > 1)}, for holding a category, class, flag or gap "
@@ -121,10 +121,6 @@ def conclude(summed: Unmasked, weights: Floats | None = None, memo: Any = None) 
     }
     job = {key: value for key, value in learner.job.values.items() if key in ("model_definition", "method")}
     return Outcome(schema, fit, Model(job, kept, fit.attributes, plain(report)))
-
-
-def _fills_gaps(schema: Schema) -> bool:
-    return any(column.fill is not None for column in schema.columns)
 
 
 def _lead(contexts: list[Document]) -> Document:
