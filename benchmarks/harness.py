@@ -17,10 +17,10 @@ import numpy as np
 import polars as pl
 
 from feltalgo import files
-from feltalgo.jobs.pack import open_dataset
-from feltalgo.jobs.policy import Policy
-from feltalgo.jobs.train import train
-from feltalgo.learners.job import Job
+from feltalgo.site.pack import open_dataset
+from feltalgo.site.policy import Policy
+from feltalgo.site.train import train
+from feltalgo.jobs.job import Job
 from feltalgo.protocol.keys import PrivateKey
 from tests.image.engines import CHECKOUT, Bubblewrap
 

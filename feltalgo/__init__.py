@@ -7,8 +7,8 @@ from feltalgo.errors import FeltError
 
 if TYPE_CHECKING:
     from feltalgo.api import discover, evaluate, join, predict_joined, run
-    from feltalgo.jobs.policy import Policy
-    from feltalgo.models.loading import load_model
+    from feltalgo.site.policy import Policy
+    from feltalgo.analyst.loading import load_model
     from feltalgo.models.standalone import save as save_model
     from feltalgo.rows.folds import fold_of
     from feltalgo.tables.options import ReadOptions
@@ -29,14 +29,14 @@ __all__ = [
 
 # Imported on first use, so that a compute job loads only its own code.
 _HOMES = {
-    "Policy": "jobs.policy.Policy",
+    "Policy": "site.policy.Policy",
     "ReadOptions": "tables.options.ReadOptions",
     "discover": "api.discover",
     "evaluate": "api.evaluate",
     "join": "api.join",
     "predict_joined": "api.predict_joined",
     "fold_of": "rows.folds.fold_of",
-    "load_model": "models.loading.load_model",
+    "load_model": "analyst.loading.load_model",
     "run": "api.run",
     "save_model": "models.standalone.save",
 }

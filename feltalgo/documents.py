@@ -116,15 +116,15 @@ class Document:
     def inner(self, values: Any) -> "Document":
         return Document(values, self.what, self._error, self._remedy)
 
-    def check_format(self, known: str) -> None:
+    def format_version(self, kind: str, newest: int) -> int:
+        """The version in a "format" such as feltalgo/policy/v1."""
         found = self.values.get("format")
-        if isinstance(found, str) and (
-            match := re.fullmatch(known.rstrip("0123456789") + r"(\d{1,6})", found)
-        ):
-            if found != known:
-                raise self._error(f"{self.what} has the unknown format version {match[1]}. Upgrade feltalgo.")
-        else:
-            raise self.fault(f"is not in the format {known}")
+        match = re.fullmatch(rf"feltalgo/{kind}/v(\d{{1,6}})", found) if isinstance(found, str) else None
+        if not match:
+            raise self.fault(f"is not in the format feltalgo/{kind}/v{newest}")
+        if not 1 <= int(match[1]) <= newest:
+            raise self._error(f"{self.what} has the unknown format version {match[1]}. Upgrade feltalgo.")
+        return int(match[1])
 
     def allow_only(self, keys: Iterable[str]) -> None:
         known = list(keys)

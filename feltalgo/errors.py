@@ -4,6 +4,8 @@ A message is one line that names the cause and the remedy. Its reader may not be
 data, so it names files, columns and lines, and never a cell, a seed or a key.
 """
 
+from collections.abc import Iterable
+
 
 class FeltError(Exception):
     """Something that the user can put right."""
@@ -33,3 +35,10 @@ def quoted(name: object) -> str:
     """A user's name for something, fit for one line of a log: short, with control characters escaped."""
     text = repr(name)
     return text if len(text) <= 80 else text[:76] + "..." + text[-1]
+
+
+def listed(names: Iterable[object]) -> str:
+    """Several names for one line, of which only the first twenty are shown."""
+    shown = [quoted(name) for name in names]
+    more = f" and {len(shown) - 20:,} more" if len(shown) > 20 else ""
+    return ", ".join(shown[:20]) + more

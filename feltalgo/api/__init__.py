@@ -8,12 +8,12 @@ from feltalgo.api.conduct import conduct
 from feltalgo.api.options import Options
 from feltalgo.api.parties import are_dids, given_policies, ocean_sites
 from feltalgo.errors import FeltError, JobError
-from feltalgo.learners.job import Job
-from feltalgo.models.loading import read_model
+from feltalgo.jobs.job import Job
+from feltalgo.analyst.loading import read_model
 from feltalgo.models.standalone import Model, save
 from feltalgo.protocol.framing import kind_of
 from feltalgo.protocol.update import digest
-from feltalgo.rounds.courses import Scoring, Training
+from feltalgo.rounds.plans import Scoring, Training
 from feltalgo.rounds.local import LocalSites
 from feltalgo.rounds.parties import Sites
 
@@ -48,7 +48,7 @@ def evaluate(
 
 def discover(sites: Sequence[Any], **options: Any) -> "dict[str, Offer]":
     """What each site's policy offers to vertical jobs. This costs nothing."""
-    from feltalgo.vertical.courses import offers_of
+    from feltalgo.vertical.plans import offers_of
 
     chosen = Options(**options)
     if are_dids(sites):
@@ -60,7 +60,7 @@ def discover(sites: Sequence[Any], **options: Any) -> "dict[str, Offer]":
 
 def join(job: dict[str, Any], sites: Sequence[Any], **options: Any) -> "Joint":
     """The joint moments of a vertical job. `run` takes them in place of the sites, and then spends no round."""
-    from feltalgo.vertical.courses import Joining, offers_of
+    from feltalgo.vertical.plans import Joining, offers_of
 
     def course(job: dict[str, Any], at: Sites) -> Joining:
         return Joining(job, offers_of(at.policies(), at.names))
@@ -86,7 +86,7 @@ def predict_joined(
     **options: Any,
 ) -> "pl.DataFrame":
     """An "id" and a "prediction" for each person that the sites share. Every site's policy must allow it."""
-    from feltalgo.vertical.courses import Predicting, offers_of
+    from feltalgo.vertical.plans import Predicting, offers_of
 
     chosen = Options(**options)
     scored = _model(model, chosen)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from feltalgo.files import PathLike
-from feltalgo.jobs.policy import Policy
+from feltalgo.site.policy import Policy
 from feltalgo.rounds.parties import Progress
 from feltalgo.tables import ReadOptions
 

@@ -8,8 +8,8 @@ from typing import Any
 from feltalgo.api.options import Options
 from feltalgo.errors import FeltError
 from feltalgo.files import PathLike
-from feltalgo.jobs.policy import Policy
-from feltalgo.learners.job import Job
+from feltalgo.site.policy import Policy
+from feltalgo.jobs.job import Job
 from feltalgo.protocol.keys import PrivateKey, PublicKey
 from feltalgo.rounds.local import KeyHolder, LocalSites, NoAggregator
 from feltalgo.rounds.parties import Aggregator, Sites

@@ -20,8 +20,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     with container.silence():
-        from feltalgo.jobs.aggregate import aggregate, are_sums
-        from feltalgo.jobs.archive import RESULT
+        from feltalgo.aggregator.aggregate import aggregate, are_sums
+        from feltalgo.protocol import RESULT
 
         if args.key_file is not None:
             key = PrivateKey.load(args.key_file)

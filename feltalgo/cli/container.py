@@ -9,7 +9,7 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 
 from feltalgo.errors import FeltError
-from feltalgo.jobs.inputs import input_files
+from feltalgo.cli.inputs import input_files
 
 _INPUTS = Path("/data/inputs")
 

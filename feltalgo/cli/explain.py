@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from feltalgo.errors import quoted
-from feltalgo.jobs.policy import AVERAGE, Policy
-from feltalgo.rows.filters import Filter
+from feltalgo.site.policy import AVERAGE, Policy
+from feltalgo.site.filters import Filter
 
 _FITTED_AT_THE_SITE = (
     "LogisticRegression",

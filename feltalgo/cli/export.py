@@ -5,7 +5,7 @@ from pathlib import Path
 from feltalgo import files
 from feltalgo.cli import saved
 from feltalgo.errors import FeltError
-from feltalgo.models.loading import read_model
+from feltalgo.analyst.loading import read_model
 from feltalgo.models.standalone import Model
 
 _FOREIGN = ("onnx", "skops")

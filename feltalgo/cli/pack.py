@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from feltalgo.cli import reading
-from feltalgo.jobs.pack import pack
+from feltalgo.site.pack import pack
 from feltalgo.protocol.keys import PrivateKey
 
 

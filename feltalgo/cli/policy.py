@@ -10,8 +10,8 @@ from feltalgo import files
 from feltalgo.cli import saved
 from feltalgo.documents import Document, read_small
 from feltalgo.errors import PolicyError, quoted
-from feltalgo.jobs.policy import AVERAGE, FORMAT, Policy
-from feltalgo.learners.job import Job
+from feltalgo.site.policy import AVERAGE, FORMAT, Policy
+from feltalgo.jobs.job import Job
 from feltalgo.learners.registry import learner_for
 
 

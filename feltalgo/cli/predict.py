@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from feltalgo import files
 from feltalgo.cli import reading, saved
 from feltalgo.export.predictions import write_predictions
-from feltalgo.models.loading import read_model
+from feltalgo.analyst.loading import read_model
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -7,7 +7,7 @@ from feltalgo.api import Options, are_joint_moments, train_model
 from feltalgo.cli import saved, sites
 from feltalgo.documents import read_small
 from feltalgo.errors import JobError
-from feltalgo.learners.job import Job
+from feltalgo.jobs.job import Job
 from feltalgo.learners.registry import STATISTICS
 
 

@@ -7,8 +7,8 @@ from feltalgo.cli import saved
 from feltalgo.cli.explain import explain
 from feltalgo.documents import MAX_FILE_BYTES
 from feltalgo.errors import FeltError, ProtocolError
-from feltalgo.jobs.policy import Policy
-from feltalgo.models.loading import read_model
+from feltalgo.site.policy import Policy
+from feltalgo.analyst.loading import read_model
 from feltalgo.report.contents import shown
 from feltalgo.report.page import page
 from feltalgo.report.text import lines

@@ -8,7 +8,7 @@ from typing import Any
 
 from feltalgo.cli import ocean_options, reading
 from feltalgo.errors import JobError
-from feltalgo.jobs.policy import Policy
+from feltalgo.site.policy import Policy
 
 
 def configure(parser: ArgumentParser) -> None:

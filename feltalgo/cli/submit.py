@@ -5,7 +5,7 @@ from pathlib import Path
 
 from feltalgo import ocean
 from feltalgo.cli import ocean_options, saved
-from feltalgo.jobs.inputs import input_files
+from feltalgo.cli.inputs import input_files
 from feltalgo.protocol.keys import PrivateKey
 
 

@@ -11,8 +11,8 @@ from feltalgo.cli import container
 from feltalgo.errors import FeltError, JobError
 
 if TYPE_CHECKING:
-    from feltalgo.jobs.policy import Policy
-    from feltalgo.learners.job import Job
+    from feltalgo.site.policy import Policy
+    from feltalgo.jobs.job import Job
     from feltalgo.protocol.state import State
 
 
@@ -34,11 +34,11 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     with container.silence():
         from feltalgo.documents import read_small
-        from feltalgo.jobs.archive import RESULT
-        from feltalgo.jobs.inputs import JOB
-        from feltalgo.jobs.pack import open_dataset
-        from feltalgo.jobs.train import train
-        from feltalgo.learners.job import Job
+        from feltalgo.protocol.archive import RESULT
+        from feltalgo.cli.inputs import JOB
+        from feltalgo.site.pack import open_dataset
+        from feltalgo.site.train import train
+        from feltalgo.jobs.job import Job
         from feltalgo.protocol.framing import kind_of
 
         policy, inputs = _policy(args), container.inputs(args)
@@ -60,7 +60,7 @@ def run(args: Namespace) -> None:
 
 
 def _policy(args: Namespace) -> "Policy":
-    from feltalgo.jobs.policy import Policy
+    from feltalgo.site.policy import Policy
     from feltalgo.protocol.keys import PublicKey
 
     if args.policy_sha256 is not None:

@@ -1,1 +1,1 @@
-"""The two compute jobs: train, beside a private table, and aggregate. Neither imports the other."""
+"""What the analyst asks for: the job, and the catalogue of models. Sites and the analyst share it."""

@@ -1,10 +1,10 @@
-"""Learners: what a site adds to the sum, and how the sum becomes a model.
+"""Learners: the analyst's code that turns the sites' sums into a model. No site imports a built-in one.
 
 A learner of one's own needs only the names below; docs/learners.md has an example.
 """
 
 from feltalgo.learners.base import Batch, Fit, Learner, Request, Rows, Step
-from feltalgo.learners.moments import Moments
-from feltalgo.learners.sums import Sums
+from feltalgo.sums.layout import Sums, Tensor
+from feltalgo.sums.moments import Moments
 
-__all__ = ["Batch", "Fit", "Learner", "Moments", "Request", "Rows", "Step", "Sums"]
+__all__ = ["Batch", "Fit", "Learner", "Moments", "Request", "Rows", "Step", "Sums", "Tensor"]

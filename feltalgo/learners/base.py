@@ -1,59 +1,25 @@
-"""The interface of a learner."""
+"""The interface of a plug-in: a learner that brings its own query."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from importlib import import_module
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from feltalgo.documents import BOOLEAN, NULL, Rule, whole
-from feltalgo.errors import JobError, quoted
-from feltalgo.learners.job import Job
-from feltalgo.learners.sums import Sums
-from feltalgo.protocol.ring import Floats
-from feltalgo.rows.labels import as_classes
+from feltalgo.documents import Rule
+from feltalgo.estimators.build import estimator_class, set_fitted
+from feltalgo.jobs.catalogue import Task
+from feltalgo.jobs.job import Job
+from feltalgo.jobs.parameters import COUNT, N_JOBS, SEED, VERBOSE
+from feltalgo.queries.base import Request
+from feltalgo.queries.plugin import Step
+from feltalgo.queries.rows import Batch, Rows
 from feltalgo.rows.schema import Schema
+from feltalgo.sums.layout import Sums
 
-COUNT = whole(1, 10**9)
-SEED = whole(0, 2**32 - 1) | NULL
-VERBOSE = whole(0, 100) | BOOLEAN
-N_JOBS = whole(-1024, 1024) | NULL
-
-
-class Batch(NamedTuple):
-    X: Any
-    """A float matrix, or a OneHot for a learner that takes one."""
-    y: NDArray[Any]
-    """Numbers, or positions in the schema's classes. Zeros where the learner takes no target."""
-    fold: NDArray[np.int64] | None = None
-
-
-Rows = Iterable[Batch]
-"""A site's rows after the floors, in batches. Each loop over them reads the table again."""
-
-
-@dataclass(frozen=True, eq=False)
-class Request:
-    """What the analyst sends to the sites for a round. A site takes it only if its policy accepts weights."""
-
-    values: dict[str, Any] = field(default_factory=dict)
-    weights: Floats = field(default_factory=lambda: np.empty(0))
-
-
-@dataclass(frozen=True, eq=False)
-class Step:
-    """What both a site and the analyst know of a round."""
-
-    schema: Schema
-    request: Request | None = None
-    """The last round's. Its weights are empty where a global model is loaded without its run."""
-    memo: Any = None
-    """What the analyst kept from the last round. No site sees it."""
-    min_count: int = 3
-    """At a site: its floor for a count, which a learner that makes bins must keep."""
+__all__ = ["COUNT", "N_JOBS", "SEED", "VERBOSE", "Batch", "Fit", "Learner", "Request", "Rows", "Step"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +30,7 @@ class Fit:
     request: Request | None = None
     """Set it to ask for another round."""
     memo: Any = None
+    """What a plug-in keeps for its next `finish`."""
     classes: NDArray[np.bool_] | None = None
     """Which of the schema's classes the estimator has, if not all."""
 
@@ -73,12 +40,13 @@ class Learner(ABC):
 
     estimator: str
     """The estimator's module and class. It is imported on first use, which most sites never need."""
-    task: Literal["regression", "classification", "features", "target"]
-    """The last two use only the features, or only the target."""
+    task: Task
     parameters: Mapping[str, Rule] = {}
     """The init_params that are honoured. Any other is refused by name."""
     job_options: frozenset[str] = frozenset()
     """Which of the job's "cross_validate", "inference" and "weighting" apply."""
+    roles: frozenset[str] = frozenset()
+    """Which of "weight", "offset", "time" and "group" a job may name a column for. They come in `Batch.roles`."""
     rounds = 1
     """The most rounds to spend by default, the profile apart."""
     scale = False
@@ -94,20 +62,10 @@ class Learner(ABC):
 
     def __init__(self, job: Job) -> None:
         self.job, self.params = job, job.params
-        for key, value in job.params.items():
-            if key not in self.parameters:
-                known = ", ".join(sorted(self.parameters)) or "none"
-                raise JobError(
-                    f"{self.name} cannot honour init_params {quoted(key)}. Remove it; it takes {known}."
-                )
-            if not self.parameters[key].holds(value):
-                raise JobError(
-                    f"{self.name} honours {quoted(key)} only as {self.parameters[key].words}. Change it."
-                )
 
     @property
     def name(self) -> str:
-        return ", ".join(self.job.names)
+        return self.job.name
 
     @abstractmethod
     def contribute(self, rows: Rows, step: Step) -> Sums:
@@ -118,7 +76,7 @@ class Learner(ABC):
         """At the analyst: the model that the sum over all sites gives."""
 
     def first_request(self, rounds: int, *, classes_differ: bool) -> Request | None:
-        """A request for the first of `rounds` rounds, where the sites accept one."""
+        """A request for the first of `rounds` rounds."""
         return None
 
     def sends_only_moments(self, request: Request | None) -> bool:
@@ -127,14 +85,10 @@ class Learner(ABC):
 
     def blank(self, schema: Schema, **params: Any) -> Any:
         """The estimator, with the job's parameters and not yet fitted."""
-        module, _, name = self.estimator.rpartition(".")
-        return getattr(import_module(module), name)(**{**self.params, **params})
+        return estimator_class(self.estimator)(**{**self.params, **params})
 
     def build(self, attributes: Mapping[str, Any], schema: Schema) -> Any:
         """The fitted estimator."""
         estimator = self.blank(schema)
-        estimator.n_features_in_ = schema.n_features
-        if schema.classes:
-            estimator.classes_ = as_classes(schema.classes)
-        vars(estimator).update(attributes)
+        set_fitted(estimator, attributes, schema)
         return estimator

@@ -1,70 +1,45 @@
-"""Histograms and quantiles that keep the floors.
+"""Quantiles and bins from a summed histogram, none of which shows fewer rows than the pooled floor."""
 
-A site sorts a column and cuts it into groups of equal size, none below its floor. Its own rows alone decide
-the groups, and it tells only roughly where the middle of each is. So no grid that an analyst might ask
-for shows more than that, and the outermost rows of a column decide nothing.
-"""
-
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from feltalgo.protocol.ring import Floats
+from feltalgo.site.policy import MIN_COUNT
+from feltalgo.sums.histograms import power_of_two
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
-SAMPLE_CELLS = 8_000_000
-_GROUPS = 1024
-_STEPS = 32
-_SHOWN_BINS = 32
-
-
-def power_of_two(size: Any) -> Any:
-    """The largest that is no larger than `size`."""
-    return np.ldexp(0.5, np.frexp(size)[1])
-
-
-def ladder(top: float, octaves: int) -> Floats:
-    """Points from -top to top like floats of a few digits: dense near 0, and small whole numbers among them."""
-    steps = np.arange(_STEPS, 2 * _STEPS) / _STEPS
-    rungs = np.outer(power_of_two(top) * 2.0 ** np.arange(-octaves, 0), steps).ravel()
-    rungs = np.concatenate([rungs[0] * (steps[1:] - 1), rungs])
-    return np.concatenate([-rungs[::-1], [0], rungs])
-
-
-def counts_at(points: Floats, sample: Floats, n_rows: float, mean: float, min_count: int) -> Floats:
-    """At a site: how many of a column's `n_rows` stand at each of the sorted points, going by a sample."""
-    values = np.sort(sample[~np.isnan(sample)])
-    floor = max(min_count, 3)
-    n_groups = min(len(values) // floor, _GROUPS)
-    places, sizes = np.array([mean]), np.array([n_rows])
-    if n_groups > 1:
-        ends = np.arange(n_groups + 1) * len(values) // n_groups
-        middles = values[np.clip((ends[:-1] + ends[1:]) // 2, floor - 1, len(values) - floor)]
-        sizes = np.diff(np.rint(ends * n_rows / len(values)))
-        # A middle is one row's value. It stays exact only where the next group's is the same.
-        apart = np.diff(middles, prepend=-np.inf, append=np.inf)
-        step = np.minimum(apart[:-1], apart[1:])
-        unit = power_of_two(step / 2)
-        places = np.where(step > 0, np.rint(middles / unit) * unit, middles)
-    nearest = np.searchsorted((points[:-1] + points[1:]) / 2, places)
-    return np.bincount(nearest, sizes, len(points)).astype(float)
+_MOST_BINS = 32
 
 
 def quantiles(points: Floats, counts: Floats) -> dict[str, float]:
+    counts = _without_tails(counts)
     found = points[np.searchsorted(counts.cumsum(), np.multiply(QUANTILES, counts.sum()))]
     return dict(zip(map(str, QUANTILES), found.tolist(), strict=True))
 
 
 def histogram(points: Floats, counts: Floats) -> dict[str, Any]:
-    """Bins of one width. Each is made of whole groups, so it is empty or above the floor."""
+    """Bins of one width. Rows too few for a bin of their own are counted in the next one that has any."""
+    counts = _without_tails(counts)
     points, counts = points[counts > 0], counts[counts > 0]
     width = 1.0
     if points[-1] > points[0]:
-        least = 2 * (points[-1] - points[0]) / min(_SHOWN_BINS, 4 * np.cbrt(counts.sum()))
+        least = 2 * (points[-1] - points[0]) / min(_MOST_BINS, 4 * np.cbrt(counts.sum()))
         width = power_of_two(max(least, np.diff(np.unique(points)).min()))
     bins = np.floor(points / width + 0.5)
-    shown = np.bincount((bins - bins[0]).astype(int), counts)
-    return {
-        "edges": width * (bins[0] - 0.5 + np.arange(len(shown) + 1)),
-        "counts": np.rint(shown).astype(int),
-    }
+    shown = np.rint(np.bincount((bins - bins[0]).astype(int), counts)).astype(int)
+    filled = np.flatnonzero(shown)
+    for here, following in pairwise(filled):
+        if shown[here] < MIN_COUNT:
+            shown[following] += shown[here]
+            shown[here] = 0
+    return {"edges": width * (bins[0] - 0.5 + np.arange(len(shown) + 1)), "counts": shown}
+
+
+def _without_tails(counts: Floats) -> Floats:
+    """The outermost rows at each end move in, to where the floor is reached."""
+    so_far = np.rint(counts).cumsum()
+    floor = min(MIN_COUNT, (so_far[-1] + 1) // 2)
+    so_far = np.where(so_far < floor, 0, np.where(so_far > so_far[-1] - floor, so_far[-1], so_far))
+    return np.diff(so_far, prepend=0)

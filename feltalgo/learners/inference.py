@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from feltalgo.learners.solving import solve
+from feltalgo.solvers.least_squares import solve
 from feltalgo.protocol.ring import Floats
 
 INTERCEPT = "(intercept)"

@@ -1,44 +1,23 @@
-"""Principal components from the pooled moments."""
+"""Principal components: the eigenvectors of the pooled covariance."""
 
 import numpy as np
 
-from feltalgo.documents import BOOLEAN, NOT_NEGATIVE, NULL, Rule, one_of
 from feltalgo.errors import JobError
-from feltalgo.learners.base import COUNT, SEED, Fit, Rows, Step
-from feltalgo.learners.moments import Moments
-from feltalgo.learners.regressors import FromMoments
-from feltalgo.learners.sums import Sums
+from feltalgo.learners.base import Fit
+from feltalgo.learners.built_in import Answer, BuiltIn
+from feltalgo.solvers.least_squares import root
 
 
-class PCA(FromMoments):
-    estimator = "sklearn.decomposition.PCA"
-    task = "features"
-    parameters = {
-        "n_components": COUNT
-        | Rule("a share between 0 and 1", lambda v: type(v) is float and 0 < v < 1)
-        | NULL,
-        "whiten": BOOLEAN,
-        "copy": BOOLEAN,
-        "svd_solver": one_of("auto", "full", "covariance_eigh", "arpack", "randomized"),
-        "iterated_power": COUNT | one_of("auto"),
-        "n_oversamples": COUNT,
-        "power_iteration_normalizer": one_of("auto", "QR", "LU", "none"),
-        "tol": NOT_NEGATIVE,
-        "random_state": SEED,
-    }
-
-    def contribute(self, rows: Rows, step: Step) -> Sums:
-        return {"rows": sum((Moments.of(batch.X) for batch in rows), Moments.empty(step.schema.n_features))}
-
-    def finish(self, total: Sums, step: Step) -> Fit:
-        moments = total["rows"]
-        most = min(round(moments.count), step.schema.n_features)
-        _, singular, components = np.linalg.svd(moments.root())
+class PCA(BuiltIn):
+    def estimate(self, answer: Answer) -> Fit:
+        moments = answer.sums["rows"]
+        most = min(round(moments.count), answer.schema.n_features)
+        _, singular, components = np.linalg.svd(root(moments))
         if not singular[0]:
             raise JobError("Every column is constant, so there are no components. Choose other columns.")
-        components *= np.sign(components[np.arange(len(components)), np.abs(components).argmax(axis=1)])[
-            :, None
-        ]
+        # As in scikit-learn, the largest entry of each component is positive.
+        largest = components[np.arange(len(components)), np.abs(components).argmax(axis=1)]
+        components *= np.sign(largest)[:, None]
         variance = singular[:most] ** 2 / (moments.count - 1)
         share = variance / variance.sum()
         n = self.params.get("n_components") or most

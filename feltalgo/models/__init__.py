@@ -1,5 +1,1 @@
-"""The analyst's result: from a global model to a scikit-learn estimator, and its stand-alone file."""
-
-from feltalgo.models.loading import load_model
-
-__all__ = ["load_model"]
+"""A finished model: its stand-alone file, and the estimator that takes raw columns."""

@@ -1,12 +1,13 @@
 """The first step of a model's Pipeline."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from feltalgo.models.features import features
+from feltalgo.models.features import Features
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.schema import Schema
 from feltalgo.tables import open_table
@@ -15,7 +16,7 @@ from feltalgo.tables import open_table
 class Encoder(TransformerMixin, BaseEstimator):
     """Raw columns to features: dates as days, gaps as the pooled mean, text one-hot, then any scaling.
 
-    Columns are found by name, whatever their order or letter case. An unseen category sets no feature.
+    Columns are found by name, whatever their order or letter case. An unseen level sets no feature, and is counted in a warning.
     """
 
     def __init__(self, schema: Schema) -> None:
@@ -26,7 +27,11 @@ class Encoder(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> Floats:
-        return np.concatenate(list(features(open_table(X, keep_empty_rows=True), self.schema)))
+        features = Features(open_table(X, keep_empty_rows=True), self.schema)
+        matrix = np.concatenate(list(features))
+        for note in features.notes():
+            warnings.warn(note, stacklevel=2)
+        return matrix
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         return np.array(self.schema.feature_names, object)

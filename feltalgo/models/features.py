@@ -2,32 +2,46 @@
 
 from collections.abc import Iterator
 
-from feltalgo.errors import TableError
+from feltalgo.errors import TableError, counted, quoted
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.cells import Cells
-from feltalgo.rows.schema import Column, Schema, Undeclared, find_columns
+from feltalgo.rows.encoding import Encoding
+from feltalgo.rows.one_hot import batches
+from feltalgo.rows.schema import Column, Schema, find_columns
 from feltalgo.tables import Table
 
 
-def features(table: Table, schema: Schema) -> Iterator[Floats]:
+class Features:
     """Batches of features, with a row for each of the table's. Other columns are ignored."""
-    names = _names(table, schema)
-    # A few rows cannot be trusted to show a column's kind.
-    kinds = {
-        name: "text" if is_text(column) else column.kind
-        for name, column in zip(names, schema.columns, strict=True)
-        if column.kind != "category" or is_text(column)
-    }
-    cells = Cells(table, names, kinds, limited=False)
-    for block in cells:
-        for rows in schema.batches(len(block)):
-            try:
-                yield schema.encode(block[rows], cells.label, unseen=True)
-            except Undeclared as gaps:
-                column = str(gaps).partition(" has gaps")[0]
-                raise TableError(
-                    f"{column} has gaps, and this model was trained on none. Fill them first."
-                ) from None
+
+    def __init__(self, table: Table, schema: Schema) -> None:
+        columns = dict(zip(_names(table, schema), schema.columns, strict=True))
+        # A few rows cannot be trusted to show a column's kind.
+        kinds = {name: column.kind for name, column in columns.items() if column.kind != "category"}
+        kinds |= {name: "text" for name, column in columns.items() if is_text(column)}
+        words = {name: [str(level) for level in column.levels if level is not None] for name, column in columns.items()}
+        if schema.version == 1:
+            words = {}
+        self._cells = Cells(table, list(columns), kinds, words=words, limited=False, version=schema.version)
+        self._encoding = Encoding(schema, self._cells.label, unseen=True, gap_error=_trained_on_no_gaps)
+        self._width = schema.n_features
+
+    def __iter__(self) -> Iterator[Floats]:
+        for block in self._cells:
+            for rows in batches(len(block), self._width):
+                yield self._encoding.dense(block[rows])
+
+    def notes(self) -> list[str]:
+        """After the last batch: by column, how many cells held a level that the model does not know."""
+        return [
+            f"Column {quoted(name)} has {counted(n_cells, 'cell')} with a level that the model does not know, which "
+            "sets no feature."
+            for name, n_cells in self._encoding.n_unknown.items()
+        ]
+
+
+def _trained_on_no_gaps(name: str) -> TableError:
+    return TableError(f"Column {quoted(name)} has gaps, and this model was trained on none. Fill them first.")
 
 
 def _names(table: Table, schema: Schema) -> list[str]:

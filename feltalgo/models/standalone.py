@@ -9,9 +9,9 @@ import numpy as np
 from feltalgo import files
 from feltalgo.documents import OBJECT, Document
 from feltalgo.errors import MISFITS, FeltError, ProtocolError
-from feltalgo.learners.attributes import read_attributes
+from feltalgo.estimators.attributes import read_attributes
 from feltalgo.learners.base import Learner
-from feltalgo.learners.job import Job
+from feltalgo.jobs.job import Job
 from feltalgo.learners.registry import learner_for
 from feltalgo.rows.schema import Schema
 

@@ -10,7 +10,7 @@ from functools import cached_property
 from eth_utils import is_address, to_checksum_address
 
 from feltalgo.errors import quoted
-from feltalgo.jobs.policy import Policy
+from feltalgo.site.policy import Policy
 from feltalgo.ocean.errors import OceanError, expecting
 from feltalgo.ocean.node import Json, plain_url
 

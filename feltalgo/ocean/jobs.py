@@ -33,7 +33,7 @@ _PER_FILE = 200
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class ComputeJob:
     name: str
     label: str
     target: Target
@@ -69,14 +69,14 @@ class Batch:
         self._purse = purse
         self._round = round
         self._progress = progress
-        self._open: list[Job] = []
-        self._failures: dict[Job, OceanError] = {}
-        self._funded: set[Job] = set()
+        self._open: list[ComputeJob] = []
+        self._failures: dict[ComputeJob, OceanError] = {}
+        self._funded: set[ComputeJob] = set()
         self._full: set[Node] = set()
-        self._since: dict[Node | Job, float] = {}
-        self._said: dict[Job, str] = {}
+        self._since: dict[Node | ComputeJob, float] = {}
+        self._said: dict[ComputeJob, str] = {}
 
-    def run(self, jobs: Sequence[Job], *, go_on: bool = False) -> dict[Job, OceanError]:
+    def run(self, jobs: Sequence[ComputeJob], *, go_on: bool = False) -> dict[ComputeJob, OceanError]:
         """Returns the jobs that failed. After a failure no more are started, unless told to go on."""
         self._open = list(jobs)
         for job in jobs:
@@ -100,7 +100,7 @@ class Batch:
             staging.clear(self._session, self._round)
         return self._failures
 
-    def _check(self, job: Job) -> None:
+    def _check(self, job: ComputeJob) -> None:
         with blaming(job.label), suppress(Unreachable):  # the loop gives a silent node time
             if self._sent(job):
                 if (began := self._record(job)["by"]) != self._starter(job):
@@ -113,7 +113,7 @@ class Batch:
             if job.files:
                 staging.check(self._session, job.target.node)
 
-    def _fund(self, jobs: list[Job]) -> None:
+    def _fund(self, jobs: list[ComputeJob]) -> None:
         paid = [job for job in jobs if job.target.paid]
         if not self._funded.issuperset(paid):
             self._purse.pay({ledger_name(self._round, job.name): job.target for job in paid}, self._progress)
@@ -147,7 +147,7 @@ class Batch:
             self._full.discard(node)
         return bool(started)
 
-    def _look_up(self, job: Job, statuses: dict[str, Json]) -> None:
+    def _look_up(self, job: ComputeJob, statuses: dict[str, Json]) -> None:
         """Find out what became of a start whose answer was lost."""
         noted = self._record(job)
         for job_id, status in statuses.items():
@@ -159,7 +159,7 @@ class Batch:
             return self._note(job)
         self._say(job, "looking for a job whose start went unanswered")
 
-    def _collect(self, job: Job, status: Json | None) -> None:
+    def _collect(self, job: ComputeJob, status: Json | None) -> None:
         if status is not None and not results.ended(status):
             return self._say(job, printable(str(status.get("statusText")), 80).lower())
         noted = self._record(job)
@@ -195,7 +195,7 @@ class Batch:
                 return True
         return headway
 
-    def _start(self, job: Job) -> None:
+    def _start(self, job: ComputeJob) -> None:
         node, tag = job.target.node, os.urandom(16).hex()
         request = job.request(self._purse.orders(job.target))
         request["metadata"] = {"feltalgo": tag}
@@ -209,31 +209,31 @@ class Batch:
         self._note(job, **self._record(job), id=job_id)
         self._say(job, f"started job {printable(job_id)}")
 
-    def _starter(self, job: Job) -> str:
+    def _starter(self, job: ComputeJob) -> str:
         """Any other wallet or node would not find the job, and it would be paid for again."""
         return f"by {self._session.wallet.address} on {job.target.node}"
 
     def _nodes(self) -> list[Node]:
         return list(dict.fromkeys(job.target.node for job in self._open))
 
-    def _on(self, node: Node) -> list[Job]:
+    def _on(self, node: Node) -> list[ComputeJob]:
         return [job for job in self._open if job.target.node is node]
 
-    def _record(self, job: Job) -> Json:
+    def _record(self, job: ComputeJob) -> Json:
         return record(self._round, job.name)
 
-    def _sent(self, job: Job) -> bool:
+    def _sent(self, job: ComputeJob) -> bool:
         return "tag" in self._record(job)
 
-    def _note(self, job: Job, **state: object) -> None:
+    def _note(self, job: ComputeJob, **state: object) -> None:
         self._round.notes.set(f"job {job.name}", {"attempt": self._record(job)["attempt"], **state})
 
-    def _fail(self, job: Job, error: OceanError) -> None:
+    def _fail(self, job: ComputeJob, error: OceanError) -> None:
         self._open.remove(job)
         self._failures[job] = error
         self._say(job, "failed")
 
-    def _say(self, job: Job, news: str) -> None:
+    def _say(self, job: ComputeJob, news: str) -> None:
         if self._said.get(job) != news:
             self._said[job] = news
             self._progress(f"Round {self._round.number}, {job.name}: {news}")

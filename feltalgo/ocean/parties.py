@@ -10,11 +10,11 @@ from typing import Any
 
 from feltalgo import files
 from feltalgo.errors import FeltError, JobError, PolicyError
-from feltalgo.jobs.policy import Policy
-from feltalgo.learners.job import Job as Task
+from feltalgo.site.policy import Policy
+from feltalgo.jobs.job import Job
 from feltalgo.ocean import staging
 from feltalgo.ocean.errors import ChainError, OceanError, blaming
-from feltalgo.ocean.jobs import Batch, Job, ledger_name
+from feltalgo.ocean.jobs import Batch, ComputeJob, ledger_name
 from feltalgo.ocean.payment import Purse
 from feltalgo.ocean.session import Session, session_of
 from feltalgo.ocean.settings import OceanSettings
@@ -59,19 +59,19 @@ class OceanSites:
                     raise found
         return policies
 
-    def accept_weights(self) -> bool:
-        return all(policy.weights for policy in self.policies())
+    def identity(self) -> dict[str, Any]:
+        return {}
 
-    def prepare(self, job: dict[str, Any], rounds: int, folder: RunFolder, progress: Progress) -> None:
-        purse, task = _purse(self._session, folder), Task.parse(job)
-        json.loads(json.dumps(job), parse_int=_check_whole)
+    def prepare(self, job: Job, rounds: int, folder: RunFolder, progress: Progress) -> None:
+        purse = _purse(self._session, folder)
+        json.loads(json.dumps(job.values), parse_int=_check_whole)
         round = next(round for round in map(folder.round, count(1)) if not round.model.exists())
         targets: dict[str, Target] = {}
         faults: dict[int, FeltError] = {}
         for site in folder.active():
             try:
                 target = self._target(site)
-                target.algorithm.policy.check(task)
+                target.algorithm.policy.check(job)
                 if target.paid:
                     purse.quote(target)
                 targets[_name(site)] = target
@@ -104,9 +104,9 @@ class OceanSites:
         failures = batch.run(list(jobs), go_on=self._session.settings.skip_failed_sites)
         self._settle({jobs[job]: error for job, error in failures.items()}, round, progress)
 
-    def _job(self, site: int, order: Order, round: Round) -> Job:
+    def _job(self, site: int, order: Order, round: Round) -> ComputeJob:
         secrets = {state.KEY_VARIABLE: order.state_key} if order.state_key else {}
-        job = Job(
+        job = ComputeJob(
             _name(site),
             self._label(site),
             self._target(site),
@@ -171,7 +171,7 @@ class OceanAggregator:
         with blaming("Aggregation"):
             target = _aggregation(self._session, round.run)
         secrets = {AGGREGATION_VARIABLE: self._key.dumps().strip()}
-        job = Job(
+        job = ComputeJob(
             AGGREGATION, "Aggregation", target, {}, secrets, updates, partial(files.writing, round.model)
         )
         batch = Batch(self._session, _purse(self._session, round.run), round, progress)

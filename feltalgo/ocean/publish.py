@@ -13,7 +13,7 @@ from pathlib import Path
 import ecies
 import httpx
 
-from feltalgo.jobs.policy import Policy
+from feltalgo.site.policy import Policy
 from feltalgo.ocean import documents
 from feltalgo.ocean.documents import AGGREGATE, TRAIN, Algorithm, algorithm_metadata, checked_address, sha256
 from feltalgo.ocean.errors import OceanError, Refused, expecting, printable

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from feltalgo import files
 from feltalgo.errors import FeltError
-from feltalgo.jobs import archive
+from feltalgo.protocol import archive
 from feltalgo.ocean.errors import OceanError, Refused, Unreachable, expecting, printable
 from feltalgo.ocean.node import Json, Node
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from feltalgo import files
-from feltalgo.jobs import archive
+from feltalgo.protocol import archive
 from feltalgo.ocean.parties import OceanAggregator
 from feltalgo.ocean.settings import OceanSettings
 from feltalgo.protocol.keys import PrivateKey

@@ -4,3 +4,6 @@ site:        Vector -> + mask(seed) -> seal to the aggregator        update.py
 aggregator:  open each -> check -> add                               total.py
 analyst:     open the seeds -> - masks -> the sum                    global_model.py
 """
+
+RESULT = "model"
+"""The name of the one file that a compute job writes."""

@@ -22,12 +22,14 @@ from feltalgo.protocol.update import Part, read_parts
 _REMEDY = "Fetch it again."
 
 
-def write(file: BinaryIO, parts: Sequence[Part], envelopes: Sequence[str]) -> None:
+def write(file: BinaryIO, parts: Sequence[Part], envelopes: Sequence[str], version: int) -> None:
+    """Write the sum. Its `version` is the highest among its updates."""
     # Everything is sorted, so that the file is the same in whatever order the sites came.
     parts = sorted(parts, key=lambda part: part.label)
     header = dumps({"parts": [part.header() for part in parts], "envelopes": sorted(envelopes)})
     checksum = hashlib.sha256()
-    for piece in [memoryview(framing.start("global", header)), *(part.vector.words.data for part in parts)]:
+    start = framing.start("global", header, version)
+    for piece in [memoryview(start), *(part.vector.words.data for part in parts)]:
         checksum.update(piece)
         file.write(piece)
     file.write(checksum.digest())
@@ -51,12 +53,12 @@ class Unmasked:
 
 def unmask(file: BinaryIO, key: PrivateKey, name: str) -> Unmasked:
     """Take every site's mask off the sum. Only the key of the job's `public_key` can."""
-    text = framing.read_start(file, "global", name)
+    version, text = framing.read_start(file, "global", name)
     rest = io.BytesIO()
     while (piece := file.read(1 << 20)) and rest.tell() <= MAX_BODY_BYTES + 32:
         rest.write(piece)
     body, checksum = rest.getbuffer()[:-32], rest.getbuffer()[-32:]
-    found = hashlib.sha256(framing.start("global", text))
+    found = hashlib.sha256(framing.start("global", text, version))
     found.update(body)
     if found.digest() != checksum:
         raise framing.damaged(name)

@@ -70,7 +70,8 @@ class Opened:
     def __init__(self, file: BinaryIO, key: PrivateKey, name: str) -> None:
         self.name = name
         self._file = file
-        content = key.open(framing.read_start(file, "update", name))
+        self.version, sealed = framing.read_start(file, "update", name)
+        content = key.open(sealed)
         if content is None:
             raise ProtocolError(
                 f"{name} does not open: this is the wrong key, or the update was altered. Use the private key "

@@ -24,6 +24,8 @@ _NAME = "The round state"
 class State:
     values: dict[str, Any]
     weights: Floats = field(default_factory=lambda: np.empty(0))
+    version: int = 1
+    """The lowest that holds these values, so that sites of the first release can take part where they may."""
 
     def dumps(self) -> bytes:
         text = dumps(self.values)
@@ -32,11 +34,11 @@ class State:
     def encrypt(self) -> tuple[bytes, str]:
         """The state as anyone may see it, and its new key in hex."""
         key = os.urandom(32)
-        return framing.start("state", SecretBox(key).encrypt(self.dumps())), key.hex()
+        return framing.start("state", SecretBox(key).encrypt(self.dumps()), self.version), key.hex()
 
     @classmethod
     def decrypt(cls, encrypted: bytes, key: str | None) -> "State":
-        box = framing.read_start(io.BytesIO(encrypted), "state", _NAME)
+        version, box = framing.read_start(io.BytesIO(encrypted), "state", _NAME)
         remedy = f"Start the job with `feltalgo run`, which sets {KEY_VARIABLE}."
         if key is None or not HEX32.holds(key):
             raise ProtocolError(f"{_NAME} came without its key. {remedy}")
@@ -48,7 +50,7 @@ class State:
         if end > len(plain) or (len(plain) - end) % 8:
             raise framing.damaged(_NAME)
         values = Document.parse(plain[4:end], _NAME, ProtocolError, remedy).values
-        return cls(values, np.frombuffer(plain, "<f8", offset=end))
+        return cls(values, np.frombuffer(plain, "<f8", offset=end), version)
 
 
 def salt_of(job: dict[str, Any], state: State | None) -> str:

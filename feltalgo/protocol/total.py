@@ -11,6 +11,7 @@ from feltalgo.protocol.update import Part, Terms, read_parts
 
 _DIFFERENCES = {
     "job": "come from different jobs or rounds. Aggregate the updates of one job",
+    "gaps": "come from different releases, of which only one leaves out rows with gaps. Train all with one image",
     "header": "differ: only one table has a header, or neither has and their widths differ. Give both a header",
     "target": 'have different target columns. Give "target_column" by name',
     "columns": 'have different columns. List the shared ones under "features" in the job',
@@ -80,6 +81,7 @@ class Total:
         self.admission = Admission(min_sites)
         self._parts: dict[str, Part] = {}
         self._envelopes: list[str] = []
+        self._version = 1
 
     def add(self, update: Opened) -> None:
         update.header.get("scheme", one_of("sum"))
@@ -100,11 +102,12 @@ class Total:
         if not all(part.optional for part in self._parts.values()):
             raise _other_layout(update)
         self._parts = kept
+        self._version = max(self._version, update.version)
         self._envelopes.append(update.header.get("envelope", TEXT))
 
     def write(self, file: BinaryIO) -> None:
         self.admission.close()
-        global_model.write(file, list(self._parts.values()), self._envelopes)
+        global_model.write(file, list(self._parts.values()), self._envelopes, self._version)
 
 
 def _other_layout(update: Opened) -> ProtocolError:

@@ -3,7 +3,8 @@
 import base64
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -85,6 +86,19 @@ class Terms:
             sorted(header.get("roster", list_of(HEX32))),
         )
 
+    def to_json(self) -> dict[str, Any]:
+        return {"agree": self.agree, "table": self.table, "min_sites": self.min_sites, "roster": self.roster}
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """How the aggregator combines updates. Any scheme but "sum" has a header and a body before the parts."""
+
+    name: str
+    header: dict[str, Any] = field(default_factory=dict)
+    body: Iterable[NDArray[Any]] = ()
+    body_size: int = 0
+
 
 class Update:
     """An update being made. It draws its own seed, so no mask is ever used twice.
@@ -130,18 +144,21 @@ class Update:
         *,
         to: PublicKey,
         signer: SigningKey | None = None,
+        scheme: Scheme | None = None,
     ) -> None:
-        """Only the aggregator's key opens the result, and what it then shows is uniform noise."""
+        """Only the aggregator's key opens the result, and the parts that it then shows are uniform noise."""
+        scheme = scheme or Scheme("sum")
         parts = self.parts.values()
         header = {
-            "scheme": "sum",
+            "scheme": scheme.name,
+            **scheme.header,
+            **terms.to_json(),
             "envelope": self.envelope(context),
             "parts": [part.header() for part in parts],
         }
-        body = [part.vector.words for part in parts]
-        seal.write(
-            file, header | vars(terms), body, sum(words.nbytes for words in body), to=to, signer=signer
-        )
+        vectors = [part.vector.words for part in parts]
+        size = scheme.body_size + sum(words.nbytes for words in vectors)
+        seal.write(file, header, chain(scheme.body, vectors), size, to=to, signer=signer)
 
     def _document_for_analyst(self, values: dict[str, Any]) -> str:
         text = dumps(values)

@@ -8,11 +8,11 @@ from typing import Any, BinaryIO
 
 from feltalgo import files
 from feltalgo.errors import FeltError
-from feltalgo.jobs.aggregate import aggregate
-from feltalgo.jobs.pack import Dataset, open_dataset
-from feltalgo.jobs.policy import Policy
-from feltalgo.jobs.train import train
-from feltalgo.learners.job import Job
+from feltalgo.aggregator.aggregate import aggregate
+from feltalgo.site.pack import Dataset, open_dataset
+from feltalgo.site.policy import Policy
+from feltalgo.site.train import train
+from feltalgo.jobs.job import Job
 from feltalgo.protocol.keys import PrivateKey, PublicKey
 from feltalgo.protocol.state import State
 from feltalgo.rounds.folder import Round, RunFolder

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from feltalgo.errors import FeltError
-from feltalgo.jobs.policy import Policy
+from feltalgo.jobs.job import Job
+from feltalgo.site.policy import Policy
 from feltalgo.rounds.folder import Round, RunFolder
 
 Progress = Callable[[str], None]
@@ -27,7 +28,7 @@ def blaming(site: str) -> Iterator[None]:
 class Order:
     """One round's instructions to the sites."""
 
-    job: dict[str, Any]
+    job: Job
     """Public: it becomes algoCustomData.json."""
     state: bytes | None = field(default=None, repr=False)
     """The encrypted round state. It travels inside the job or as one more input file, of any name."""
@@ -36,7 +37,7 @@ class Order:
 
     def job_for(self, site: int, *, inline_state: bool = True) -> dict[str, Any]:
         """The job of one site. The first site leads: the model spells and orders columns as it does."""
-        job = {**self.job, "lead": site == 0}
+        job = {**self.job.values, "lead": site == 0}
         if self.state and inline_state:
             job["state"] = base64.b64encode(self.state).decode()
         return job
@@ -50,10 +51,10 @@ class Sites(Protocol):
     def policies(self) -> list[Policy]:
         """Each site's policy. This costs nothing."""
 
-    def accept_weights(self) -> bool:
-        """Whether every site's policy takes weights from the analyst."""
+    def identity(self) -> dict[str, Any]:
+        """What else must stay the same for a run folder to resume."""
 
-    def prepare(self, job: dict[str, Any], rounds: int, folder: RunFolder, progress: Progress) -> None:
+    def prepare(self, job: Job, rounds: int, folder: RunFolder, progress: Progress) -> None:
         """Check all that can be checked, and get consent, before up to `rounds` more rounds are spent."""
 
     def train(self, order: Order, round: Round, progress: Progress) -> None:

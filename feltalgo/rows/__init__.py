@@ -1,1 +1,1 @@
-"""From a table to a learner's rows: cells as numbers, the owner's filter, the floors, then the schema."""
+"""From a table's cells to features: labels, folds and the schema. Sites and the analyst share it."""

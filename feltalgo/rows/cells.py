@@ -1,11 +1,12 @@
 """Some columns of a table as blocks of one float matrix: text as codes, and every gap as NaN."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from feltalgo.errors import TableError, quoted
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.labels import MAX_LABEL_BYTES, MAX_LEVELS, Label
+from feltalgo.tables import ColumnError
 
 if TYPE_CHECKING:
     import polars as pl
@@ -13,15 +14,23 @@ if TYPE_CHECKING:
     from feltalgo.tables import Table
 
 
-def free_text(name: str) -> TableError:
-    return TableError(
+class NoCategory(ColumnError):
+    """A column has too many values to be a category."""
+
+
+def no_category(name: str) -> NoCategory:
+    return NoCategory(
         f"Column {quoted(name)} is an id, free text or a measurement, not a category: it has over {MAX_LEVELS:,} "
-        'values, very long ones, or hardly any that repeat. List it under "exclude" in the job.'
+        'values, very long ones, or hardly any that repeat. List it under "exclude" in the job.',
+        name,
     )
 
 
 class Cells:
-    """`kinds` overrides what the table takes a column for. Prediction is not `limited` in its levels."""
+    """`kinds` overrides what the table takes a column for, and `words` are levels that are then no gaps.
+
+    Prediction is not `limited` in its levels. `version` is that of the schema that the cells are read for.
+    """
 
     def __init__(
         self,
@@ -29,34 +38,37 @@ class Cells:
         names: Sequence[str],
         kinds: Mapping[str, str] | None = None,
         *,
+        words: Mapping[str, Collection[str]] | None = None,
         limited: bool = True,
+        version: int = 2,
     ) -> None:
-        self._table, self._forced, self._limited = table, kinds or {}, limited
+        self._table, self._forced, self._words = table, kinds or {}, words or {}
+        self._limited, self._version = limited, version
         self.names = list(names)
         self.kinds = [self._forced.get(name) or table.kind(name) for name in names]
-        self._levels: dict[str, list[str]] = {
-            n: [] for n, k in zip(names, self.kinds, strict=True) if k == "text"
-        }
+        self._levels: dict[int, list[str]] = {i: [] for i, kind in enumerate(self.kinds) if kind == "text"}
 
     def __iter__(self) -> Iterator[Floats]:
         text, numbers, dates = (
-            [n for n, k in self._forced.items() if k == kind] for kind in ("text", "number", "date")
+            [name for name, forced in self._forced.items() if forced == kind]
+            for kind in ("text", "number", "date")
         )
-        for frame in self._table.frames(self.names, text=text, numbers=numbers, dates=dates):
-            if frame.height:
-                coded = (
-                    frame.with_columns(self._codes(frame[name]) for name in self._levels)
-                    if self._levels
-                    else frame
-                )
-                yield coded.to_numpy(order="fortran", writable=True)
+        frames = self._table.frames(
+            self.names, text=text, numbers=numbers, dates=dates, words=self._words, none_is_gap=self._version == 1
+        )
+        for frame in frames:
+            # By position, since polars takes some names for patterns.
+            frame.columns = [str(i) for i in range(frame.width)]
+            if self._levels:
+                frame = frame.with_columns(self._codes(i, frame.to_series(i)) for i in self._levels)
+            yield frame.to_numpy(order="fortran", writable=True)
 
     def label(self, column: int, value: float) -> Label:
         """What a value of the matrix stands for."""
         if value != value:
             return None
         if self.kinds[column] == "text":
-            return self._levels[self.names[column]][int(value)]
+            return self._levels[column][int(value)]
         if self.kinds[column] == "boolean":
             return bool(value)
         if abs(value) >= 2**53:
@@ -66,17 +78,16 @@ class Cells:
             )
         return int(value) if value == int(value) else float(value)
 
-    def _codes(self, text: "pl.Series") -> "pl.Series":
+    def _codes(self, column: int, text: "pl.Series") -> "pl.Series":
         import polars as pl  # The analyst's side imports this module, and reads no table.
 
-        levels = self._levels[text.name]
+        levels = self._levels[column]
         codes = text.cast(pl.Enum(levels), strict=False)
         if codes.null_count() > text.null_count():
             new = text.filter(codes.is_null()).drop_nulls().unique(maintain_order=True)
-            if self._limited and (
-                len(levels) + len(new) > MAX_LEVELS or (new.str.len_bytes() > MAX_LABEL_BYTES).any()
-            ):
-                raise free_text(text.name)
+            too_many = len(levels) + len(new) > MAX_LEVELS
+            if self._limited and (too_many or (new.str.len_bytes() > MAX_LABEL_BYTES).any()):
+                raise no_category(self.names[column])
             levels += new.to_list()
             codes = text.cast(pl.Enum(levels))
         return codes.to_physical().cast(pl.Float64)

@@ -24,6 +24,8 @@ class OneHot:
         return len(self.numbers)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Floats:
+        if not self.ones.shape[1]:
+            return self.numbers
         matrix = np.zeros((len(self), self.width + 1), order="F")
         matrix[:, self.places] = self.numbers
         matrix[np.arange(len(self))[:, None], self.ones] = 1
@@ -39,3 +41,9 @@ def select(block: Any, rows: NDArray[Any]) -> Any:
     if isinstance(block, OneHot):
         return replace(block, numbers=select(block.numbers, rows), ones=select(block.ones, rows))
     return block.T.take(np.flatnonzero(rows) if rows.dtype == bool else rows, axis=1).T
+
+
+def batches(n_rows: int, width: int) -> list[slice]:
+    """How to cut a block before writing it out, since one column of text can become a thousand features."""
+    size = max((1 << 20) // max(width, 1), 1024)
+    return [slice(start, start + size) for start in range(0, n_rows, size)]

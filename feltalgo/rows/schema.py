@@ -1,8 +1,8 @@
-"""The shared schema: how each site turns its columns into the same numeric features."""
+"""The shared schema: which numeric features each site's columns stand for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,26 +11,13 @@ from numpy.typing import NDArray
 from feltalgo.documents import BOOLEAN, NUMBER, OBJECT, POSITIVE, TEXT, Document, list_of, one_of
 from feltalgo.errors import TableError, quoted
 from feltalgo.protocol.ring import Floats
-from feltalgo.rows.labels import LABEL, MAX_LEVELS, Label, Lookup
-from feltalgo.rows.one_hot import OneHot
+from feltalgo.rows.labels import LABEL, MAX_LEVELS, Aliases, Label, Lookup
 from feltalgo.tables.names import column_key
 
 MAX_COLUMNS = 2000
 MAX_FEATURES = 4000
 LEVELS = list_of(LABEL, most=MAX_LEVELS + 1)
-LabelOf = Callable[[int, float], Label]
-
-
-class Undeclared(TableError):
-    """A site cannot fit without something that a profile round would learn."""
-
-
-class Unlisted(TableError):
-    """A site has a level or a class that the schema does not."""
-
-
-class LacksLevel(Unlisted, Undeclared):
-    """A learner needs a class or level that the site has not seen: in its first rows, or at all."""
+_ALIASES = list_of(list_of(LABEL, least=2, most=2), most=MAX_LEVELS)
 
 
 @dataclass(frozen=True)
@@ -42,6 +29,7 @@ class Column:
     fill: float | None = None
     centre: float = 0.0
     spread: float = 1.0
+    same: Aliases = ()
 
     @classmethod
     def read(cls, entry: Document) -> "Column":
@@ -52,11 +40,20 @@ class Column:
             entry.get("fill", NUMBER, None),
             entry.get("centre", NUMBER, 0.0),
             entry.get("spread", POSITIVE, 1.0),
+            tuple(map(tuple, entry.get("same", _ALIASES, ()))),
         )
 
     def to_json(self) -> dict[str, Any]:
-        usual = vars(Column(""))
-        return {key: value for key, value in vars(self).items() if value != usual[key] or key == "name"}
+        """Only what differs from the usual is written."""
+        values_and_usual = {
+            "kind": (self.kind, "number"),
+            "levels": (self.levels, ()),
+            "fill": (self.fill, None),
+            "centre": (self.centre, 0.0),
+            "spread": (self.spread, 1.0),
+            "same": (self.same, ()),
+        }
+        return {"name": self.name} | {key: v for key, (v, usual) in values_and_usual.items() if v != usual}
 
 
 @dataclass(frozen=True)
@@ -74,6 +71,11 @@ class Schema:
     """False where the tables have no header."""
     target_scaling: tuple[float, float] | None = None
     """The centre and spread of a numeric target, for a learner that trains better on it scaled."""
+    same_classes: Aliases = ()
+    others: bool = False
+    """Whether sites hold more than is listed. Another level sets no feature; another class's rows are left out."""
+    version: int = 2
+    """Version 1 reads and matches cells as the first release did."""
 
     def __post_init__(self) -> None:
         names = [column_key(name) for name in self.names + ([] if self.target is None else [self.target])]
@@ -98,12 +100,27 @@ class Schema:
             entry.get("gaps", BOOLEAN),
             entry.get("named", BOOLEAN),
             scaling and tuple(scaling),
+            tuple(map(tuple, entry.get("same_classes", _ALIASES, ()))),
+            entry.get("others", BOOLEAN, False),
+            int(entry.get("version", one_of(1, 2), 1)),
         )
 
     def to_json(self) -> dict[str, Any]:
-        rest = {key: getattr(self, key) for key in ("target", "classes", "drop_first", "gaps", "named")}
-        rest |= {"target_scaling": self.target_scaling} if self.target_scaling else {}
-        return {"columns": [column.to_json() for column in self.columns], **rest}
+        always = {
+            "columns": [column.to_json() for column in self.columns],
+            "target": self.target,
+            "classes": self.classes,
+            "drop_first": self.drop_first,
+            "gaps": self.gaps,
+            "named": self.named,
+        }
+        if_set = {
+            "target_scaling": self.target_scaling,
+            "same_classes": self.same_classes,
+            "others": self.others,
+            "version": self.version if self.version > 1 else None,
+        }
+        return always | {key: value for key, value in if_set.items() if value}
 
     @property
     def names(self) -> list[str]:
@@ -116,23 +133,22 @@ class Schema:
     @cached_property
     def starts(self) -> NDArray[np.int64]:
         """Column i has the features from starts[i] up to starts[i + 1]."""
-        widths = [len(c.levels[self.drop_first :]) if c.kind == "category" else 1 for c in self.columns]
+        widths = [len(self.coded_levels(c)) if c.kind == "category" else 1 for c in self.columns]
         return np.cumsum([0, *widths])
+
+    def coded_levels(self, column: Column) -> tuple[Label, ...]:
+        """The levels of a category that have a feature."""
+        return column.levels[1:] if self.drop_first else column.levels
 
     @property
     def feature_names(self) -> list[str]:
-        return [
-            name
-            for column in self.columns
-            for name in (
-                [
-                    f"{column.name}={'(gap)' if level is None else level}"
-                    for level in column.levels[self.drop_first :]
-                ]
-                if column.kind == "category"
-                else [column.name]
-            )
-        ]
+        names = []
+        for column in self.columns:
+            if column.kind == "category":
+                names += [f"{column.name}={'(gap)' if v is None else v}" for v in self.coded_levels(column)]
+            else:
+                names.append(column.name)
+        return names
 
     @cached_property
     def scaling(self) -> tuple[Floats, Floats] | None:
@@ -143,77 +159,55 @@ class Schema:
         return (centre, spread) if centre.any() or (spread != 1).any() else None
 
     def unscaled(self) -> "Schema":
-        return replace(
-            self, columns=tuple(replace(column, centre=0.0, spread=1.0) for column in self.columns)
-        )
-
-    def by_key(self) -> "Schema":
-        """The columns spelt and ordered as at any site that has them."""
-        columns = (replace(column, name=column_key(column.name)) for column in self.columns)
-        target = self.target and column_key(self.target)
-        return replace(self, columns=tuple(sorted(columns, key=lambda column: column.name)), target=target)
+        return replace(self, columns=tuple(replace(c, centre=0.0, spread=1.0) for c in self.columns))
 
     def features_in(self, other: "Schema") -> NDArray[np.int64]:
-        """Where each of our features stands in a schema with the same columns in another order."""
-        at = {column_key(name): position for position, name in enumerate(other.names)}
-        positions = [at[column_key(name)] for name in self.names]
-        return np.array([j for i in positions for j in range(other.starts[i], other.starts[i + 1])], np.int64)
+        """Where each of our features stands in a schema that has them all, perhaps in another order."""
+        places = {feature: place for place, feature in enumerate(other._features())}
+        return np.array([places[feature] for feature in self._features()], np.int64)
 
-    def batches(self, n_rows: int) -> list[slice]:
-        """How to cut a block before encoding it, since one column of text can become a thousand features."""
-        size = max((1 << 20) // max(self.n_features, 1), 1024)
-        return [slice(start, start + size) for start in range(0, n_rows, size)]
+    def _features(self) -> list[tuple[str, Label]]:
+        return [
+            (column_key(column.name), level)
+            for column in self.columns
+            for level in (self.coded_levels(column) if column.kind == "category" else [None])
+        ]
 
-    def encode(
-        self, block: Floats, label: LabelOf, *, unseen: bool = False, keep_gaps: bool = False
-    ) -> Floats:
-        """Features from a block that starts with our columns. An `unseen` level sets none of them."""
-        features = self.one_hot(block, label, unseen=unseen, keep_gaps=keep_gaps)
-        return np.asarray(features) if self._lookups else features.numbers
-
-    def one_hot(
-        self, block: Floats, label: LabelOf, *, unseen: bool = False, keep_gaps: bool = False
-    ) -> OneHot:
-        ones = np.empty((len(block), len(self._lookups)), np.int64, order="F")
-        for ones_of_column, (i, lookup) in zip(ones.T, self._lookups.items(), strict=True):
-            level = positions_in(lookup, block[:, i], partial(label, i))
-            if not unseen and level.min() < 0:
-                raise Unlisted(
-                    f"Column {quoted(self.columns[i].name)} has a category that the job does not list. List "
-                    'all of them under "categories" (null for a gap), or leave that to `feltalgo run`.'
-                )
-            ones_of_column[:] = np.where(
-                level < self.drop_first, self.n_features, self.starts[i] + level - self.drop_first
+    def level_positions(self, i: int, labels: Sequence[Label], *, unseen: bool = False) -> NDArray[np.int64]:
+        """Where labels stand among the levels of column i. One that is not listed is refused, or else at -1."""
+        found = np.array([self._lookups[i].find(label) for label in labels], np.int64)
+        if (found < 0).any() and not (unseen or self.others):
+            raise TableError(
+                f"Column {quoted(self.columns[i].name)} has a category that the job does not list. List "
+                'all of them under "categories" (null for a gap), or leave that to `feltalgo run`.'
             )
-        numbers = block[:, self._numeric] if self._lookups else block[:, : len(self.columns)]
-        places = self.starts[self._numeric]
-        for j in () if keep_gaps else np.flatnonzero(np.isnan(numbers.sum(axis=0))).tolist():
-            if (column := self.columns[self._numeric[j]]).fill is None:
-                raise Undeclared(
-                    f"Column {quoted(column.name)} has gaps, and nothing to fill them with. Give a value "
-                    'under "fill" in the job, or let `feltalgo run` spend one more round, to learn the mean.'
-                )
-            numbers[np.isnan(numbers[:, j]), j] = column.fill
-        if self.scaling and not keep_gaps:
-            numbers = (numbers - self.scaling[0][places]) / self.scaling[1][places]
-        return OneHot(self.n_features, numbers, places, ones)
+        return found
+
+    def class_positions(self, labels: Sequence[Label]) -> NDArray[np.int64]:
+        """Where labels stand among the classes. One that is not listed is refused, or else at -1."""
+        found = np.array([self.class_lookup.find(label) for label in labels], np.int64)
+        if (found < 0).any() and not self.others:
+            raise TableError(
+                f"Column {quoted(self.target)} has a class that the model does not. List all under "
+                '"classes" in the job that trains it.'
+            )
+        return found
 
     @cached_property
-    def _numeric(self) -> NDArray[np.int64]:
-        return np.flatnonzero([column.kind != "category" for column in self.columns])
+    def class_lookup(self) -> Lookup:
+        return Lookup(self.classes, self.same_classes, self.version)
 
     @cached_property
     def _lookups(self) -> dict[int, Lookup]:
-        return {
-            i: Lookup(column.levels) for i, column in enumerate(self.columns) if column.kind == "category"
-        }
+        categories = {i: column for i, column in enumerate(self.columns) if column.kind == "category"}
+        return {i: Lookup(column.levels, column.same, self.version) for i, column in categories.items()}
 
 
-def positions_in(lookup: Lookup, cells: Floats, label: Callable[[float], Label]) -> NDArray[np.int64]:
-    """For each cell, the position of its label among some levels, or -1."""
-    values = np.unique(cells)
-    found = np.array([lookup.find(label(value)) for value in values.tolist()], np.int64)
-    return found[np.searchsorted(values, cells)]
+def unfilled(name: str) -> TableError:
+    return TableError(
+        f'Column {quoted(name)} has gaps, and nothing to fill them with. Give a value under "fill" in the job, '
+        "or let `feltalgo run` spend one more round, to learn the mean."
+    )
 
 
 def find_columns(wanted: Sequence[str], names: Sequence[str]) -> list[str]:

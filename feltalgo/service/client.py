@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from feltalgo import files
 from feltalgo.errors import FeltError
-from feltalgo.jobs import archive
+from feltalgo.protocol import archive
 from feltalgo.protocol.keys import PublicKey
 from feltalgo.rounds.folder import Round
 from feltalgo.rounds.parties import Progress

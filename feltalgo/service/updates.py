@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from feltalgo.errors import ProtocolError
-from feltalgo.jobs import archive
+from feltalgo.protocol import RESULT, archive
 from feltalgo.protocol.keys import AGGREGATION_VARIABLE, PrivateKey
 from feltalgo.protocol.seal import Opened
 from feltalgo.protocol.update import Terms
@@ -33,7 +33,7 @@ def check(path: Path, key: PrivateKey) -> Terms:
     with _Bounded(io.FileIO(path)) as file:
         if archive.is_archive(file):
             raise Refusal(
-                422, f'The upload is an archive. Send the file named "{archive.RESULT}" that is in it.'
+                422, f'The upload is an archive. Send the file named "{RESULT}" that is in it.'
             )
         try:
             update = Opened(file, key, "The upload")
@@ -54,7 +54,7 @@ def aggregate(inputs: Path, outputs: Path, key: PrivateKey) -> Path:
         text=True,
     )
     if done.returncode == 0:
-        return outputs / archive.RESULT
+        return outputs / RESULT
     if done.returncode == 1 and done.stderr.startswith("feltalgo: ") and str(outputs) not in done.stderr:
         raise Refusal(422, done.stderr.removeprefix("feltalgo: ").replace(f"{inputs}{os.sep}", "").strip())
     raise Refusal(

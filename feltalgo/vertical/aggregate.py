@@ -10,8 +10,8 @@ import numpy as np
 from feltalgo import files
 from feltalgo.documents import HEX32, OBJECT, TEXT, dumps, one_of, whole
 from feltalgo.errors import ProtocolError
-from feltalgo.jobs import aggregate as sums
-from feltalgo.jobs import archive
+from feltalgo.aggregator import aggregate as sums
+from feltalgo.protocol import archive
 from feltalgo.protocol import global_model
 from feltalgo.protocol.keys import PrivateKey, PublicKey
 from feltalgo.protocol.ring import WIDE_BYTES, Exact, Vector

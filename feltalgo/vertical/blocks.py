@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from feltalgo.documents import BOOLEAN, Document, list_of, whole
 from feltalgo.errors import JobError
-from feltalgo.learners.moments import Moments
+from feltalgo.sums.moments import Moments
 from feltalgo.protocol.ring import Exact, Floats
 from feltalgo.protocol.seal import MAX_BODY_BYTES
 

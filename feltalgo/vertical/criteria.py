@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from feltalgo.documents import BOOLEAN, NULL, NUMBER, TEXT, Document, list_of
 from feltalgo.errors import quoted
 from feltalgo.protocol.ring import Floats
-from feltalgo.rows.filters import position
+from feltalgo.site.filters import position
 from feltalgo.rows.labels import MAX_LEVELS, Label, Lookup
 from feltalgo.rows.schema import positions_in
 

@@ -11,12 +11,12 @@ from feltalgo import files
 from feltalgo.documents import BOOLEAN, OBJECT, Document, dumps, whole
 from feltalgo.errors import JobError, ProtocolError, quoted
 from feltalgo.learners.base import Learner
-from feltalgo.learners.job import Job
-from feltalgo.learners.moments import Moments
+from feltalgo.jobs.job import Job
+from feltalgo.sums.moments import Moments
 from feltalgo.learners.registry import learner_for
-from feltalgo.learners.solving import solve
-from feltalgo.learners.sums import Sums, to_ring
-from feltalgo.models.outcome import conclude
+from feltalgo.solvers.least_squares import solve
+from feltalgo.sums.layout import Sums, to_ring
+from feltalgo.analyst.outcome import conclude
 from feltalgo.models.standalone import Model
 from feltalgo.protocol import framing
 from feltalgo.protocol.global_model import Summed, Unmasked

@@ -8,8 +8,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from feltalgo.errors import JobError, PolicyError, quoted
-from feltalgo.jobs.policy import Policy
-from feltalgo.learners.job import Job
+from feltalgo.site.policy import Policy
+from feltalgo.jobs.job import Job
 from feltalgo.learners.registry import canonical, learner_for
 from feltalgo.protocol.state import State
 from feltalgo.rounds.folder import RunFolder

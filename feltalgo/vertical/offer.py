@@ -6,8 +6,8 @@ from typing import Any
 
 from feltalgo.documents import BOOLEAN, NUMBER, OBJECT, TEXT, Document, list_of, object_of, one_of, whole
 from feltalgo.errors import JobError, PolicyError, quoted
-from feltalgo.jobs.policy import Policy
-from feltalgo.learners.job import Job
+from feltalgo.site.policy import Policy
+from feltalgo.jobs.job import Job
 from feltalgo.learners.registry import canonical
 from feltalgo.rows.schema import MAX_COLUMNS
 from feltalgo.tables.names import column_key

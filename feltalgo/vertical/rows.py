@@ -8,12 +8,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from feltalgo.errors import PolicyError, TableError, quoted
-from feltalgo.jobs.policy import Policy
+from feltalgo.site.policy import Policy
 from feltalgo.jobs.site import Selection, Site
 from feltalgo.learners.profile import Profile
 from feltalgo.protocol.ring import Floats
-from feltalgo.rows.filters import check_edges
-from feltalgo.rows.floors import Census, Numbered, Recoder
+from feltalgo.site.filters import check_edges
+from feltalgo.site.floors import Census, Numbered, Recoder
 from feltalgo.rows.one_hot import select
 from feltalgo.rows.schema import Column, Schema, find_columns
 from feltalgo.tables import Table

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from feltalgo.documents import BOOLEAN, OBJECT, TEXT, Document, list_of, one_of
 from feltalgo.errors import JobError, PolicyError, ProtocolError, TableError, quoted
-from feltalgo.jobs.pack import Dataset
-from feltalgo.jobs.policy import Policy
-from feltalgo.learners.job import Job
+from feltalgo.site.pack import Dataset
+from feltalgo.site.policy import Policy
+from feltalgo.jobs.job import Job
 from feltalgo.learners.registry import learner_for
 from feltalgo.protocol import seal
 from feltalgo.protocol.state import State, salt_of

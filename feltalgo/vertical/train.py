@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from feltalgo.documents import OBJECT
 from feltalgo.errors import PolicyError, quoted
 from feltalgo.jobs.columns import from_schema
-from feltalgo.jobs.pack import Dataset
-from feltalgo.jobs.policy import Policy
-from feltalgo.learners.job import Job
-from feltalgo.learners.moments import Moments
+from feltalgo.site.pack import Dataset
+from feltalgo.site.policy import Policy
+from feltalgo.jobs.job import Job
+from feltalgo.sums.moments import Moments
 from feltalgo.learners.profile import check_classes
 from feltalgo.protocol import ring
 from feltalgo.protocol.ring import Floats, Vector

@@ -3,7 +3,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from feltalgo.learners import averaging, epochs
-from feltalgo.learners.sums import Tensor
+from feltalgo.sums.layout import Tensor
 from tests.support import bundled, cut, job, run
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import feltalgo
-from feltalgo.learners import histograms
+from feltalgo.sums import histograms
 from feltalgo.protocol.keys import PublicKey
 from tests.support import bundled, cut, job, public, run
 

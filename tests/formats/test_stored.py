@@ -18,7 +18,7 @@ from nacl import bindings as sodium
 from nacl import public, utils
 
 import feltalgo
-from feltalgo.jobs.pack import open_dataset
+from feltalgo.site.pack import open_dataset
 from feltalgo.learners.registry import BUILT_IN
 from feltalgo.protocol import ring
 from feltalgo.protocol.keys import PrivateKey

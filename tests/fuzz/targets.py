@@ -13,10 +13,10 @@ from nacl.secret import SecretBox
 
 import feltalgo
 from feltalgo.cli.explain import explain
-from feltalgo.jobs.pack import open_dataset, pack
-from feltalgo.jobs.policy import Policy
-from feltalgo.jobs.train import train
-from feltalgo.learners.job import Job
+from feltalgo.site.pack import open_dataset, pack
+from feltalgo.site.policy import Policy
+from feltalgo.site.train import train
+from feltalgo.jobs.job import Job
 from feltalgo.learners.registry import learner_for
 from feltalgo.protocol import framing
 from feltalgo.protocol.keys import PrivateKey, PublicKey

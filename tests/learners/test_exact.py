@@ -7,7 +7,7 @@ from sklearn.base import clone
 from sklearn.linear_model import Lasso, LinearRegression
 
 import feltalgo
-from feltalgo.learners.job import Job
+from feltalgo.jobs.job import Job
 from feltalgo.learners.registry import BUILT_IN, learner_for
 from feltalgo.rows.schema import Schema
 from tests.pooled import ESTIMATORS

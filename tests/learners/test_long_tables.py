@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from feltalgo.learners.moments import Moments
+from feltalgo.sums.moments import Moments
 from feltalgo.rows.one_hot import select
 from feltalgo.rows.schema import Column, Schema
 from feltalgo.tables import source

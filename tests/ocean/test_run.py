@@ -169,7 +169,7 @@ def test_the_entry_commands_and_local_runs_import_nothing_of_the_extra():
     modules = "cli.train, cli.aggregate, cli.run, cli.publish, cli.download, jobs.train, jobs.aggregate"
     code = f"import sys, feltalgo.{modules.replace(' ', ' feltalgo.')}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "feltalgo.jobs.train" in loaded
+    assert "feltalgo.site.train" in loaded
     assert not {"httpx", "web3", "eth_account", "ocean_lib", "feltalgo.ocean.node"} & set(loaded)
 
 

@@ -10,8 +10,8 @@ import pytest
 
 from feltalgo.cli import main
 from feltalgo.cli.explain import explain
-from feltalgo.jobs.pack import open_dataset
-from feltalgo.jobs.policy import Policy
+from feltalgo.site.pack import open_dataset
+from feltalgo.site.policy import Policy
 from feltalgo.protocol.keys import PrivateKey
 from tests.privacy.tools import people
 

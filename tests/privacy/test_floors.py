@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
 
-from feltalgo.rows.floors import Recoder
+from feltalgo.site.floors import Recoder
 from feltalgo.tables import source
 from tests.privacy.tools import people, sums, two_sites
 from tests.support import job, run

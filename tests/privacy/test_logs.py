@@ -11,7 +11,7 @@ import pytest
 
 import feltalgo
 from feltalgo.protocol.seal import Opened
-from feltalgo.rows.floors import Census
+from feltalgo.site.floors import Census
 from tests.privacy.tools import people, with_state
 from tests.support import command, job, run
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import feltalgo
-from feltalgo.learners.sums import from_ring
+from feltalgo.sums.layout import from_ring
 from tests.privacy.tools import people, schema, sums, two_sites, unmasked, with_state
 from tests.support import job
 

@@ -6,7 +6,7 @@ import os
 import numpy as np
 import pandas as pd
 
-from feltalgo.learners.sums import from_ring
+from feltalgo.sums.layout import from_ring
 from feltalgo.protocol.global_model import unmask
 from feltalgo.protocol.state import KEY_VARIABLE, State
 

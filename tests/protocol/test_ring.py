@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from feltalgo import FeltError
-from feltalgo.learners.moments import ColumnMoments, Moments
+from feltalgo.sums.moments import ColumnMoments, Moments
 from feltalgo.protocol import ring
 from feltalgo.protocol.mask import Seed
 from feltalgo.protocol.ring import Vector

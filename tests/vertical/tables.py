@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import feltalgo
-from feltalgo.jobs.pack import pack
+from feltalgo.site.pack import pack
 from feltalgo.protocol.global_model import unmask
 from feltalgo.protocol.seal import Opened
 from feltalgo.protocol.state import KEY_VARIABLE, State

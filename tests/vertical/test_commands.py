@@ -10,7 +10,7 @@ from sklearn.linear_model import Ridge
 
 import feltalgo
 from feltalgo.cli import main
-from feltalgo.jobs.pack import open_dataset
+from feltalgo.site.pack import open_dataset
 from tests.support import bundled, run
 from tests.vertical.tables import Federation, assert_matches, by_columns, job, joined, policies, pooled
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import feltalgo
-from feltalgo.rows.filters import Filter
+from feltalgo.site.filters import Filter
 from tests.support import job, run
 
 DAYS = pd.date_range("2020-01-01", periods=200, freq="W")

@@ -19,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import feltalgo
-from feltalgo.rows.filters import Filter
+from feltalgo.site.filters import Filter
 from tests.support import bundled, public, run
 from tests.vertical.tables import assert_matches, by_columns, job, joined, policies, pooled
 

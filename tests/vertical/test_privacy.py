@@ -15,7 +15,7 @@ from scipy import stats
 import feltalgo
 from feltalgo.protocol import ring
 from feltalgo.protocol.keys import PrivateKey
-from feltalgo.rows.filters import Filter
+from feltalgo.site.filters import Filter
 from feltalgo.vertical import blocks
 from feltalgo.vertical.link import LinkKey
 from tests.support import bundled, job, run

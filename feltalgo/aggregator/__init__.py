@@ -1,0 +1,1 @@
+"""The aggregator's job. It knows no table, query or learner."""

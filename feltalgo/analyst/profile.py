@@ -1,0 +1,236 @@
+"""The sum of the sites' profiles, and the shared schema that follows from it."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from feltalgo.analyst import levels
+from feltalgo.documents import BOOLEAN, NULL, TEXT, Document, list_of
+from feltalgo.errors import JobError, TableError, listed, quoted
+from feltalgo.jobs.job import Job
+from feltalgo.protocol.global_model import Summed, Unmasked
+from feltalgo.queries.base import Request
+from feltalgo.rows.cells import no_category
+from feltalgo.rows.labels import MAX_LEVELS, Label, answers_among, is_class_list, no_classes, ordered
+from feltalgo.rows.schema import Column, Schema
+from feltalgo.site.policy import MIN_COUNT
+from feltalgo.site.profile import KINDS
+from feltalgo.sums.moments import Moments
+from feltalgo.sums.reading import from_ring
+from feltalgo.tables.names import column_key
+
+TRUSTED = "The job would work at the trusted level: a policy with --weights and no floors."
+
+
+def parts_of(summed: Unmasked, kind: str) -> list[Summed]:
+    return [part for part in summed.parts if part.legend.values.get("part") == kind]
+
+
+class PooledProfile:
+    """What a first round says. `own` is the schema that all sites had by themselves, if they did."""
+
+    def __init__(self, summed: Unmasked, job: Job, own: Schema | None = None) -> None:
+        self._job, self._contexts = job, summed.contexts
+        self._columns, self._counted, self._bulks = (
+            {part.legend.get("column", TEXT): part for part in parts_of(summed, kind)}
+            for kind in ("column", "levels", "bulk")
+        )
+        self._version = 2 if all("version" in context.values for context in summed.contexts) else 1
+        self._check_excluded()
+        self.with_rare_levels: list[str] = []
+        self.has_rare_classes = False
+        self._disagreeing: list[str] = []
+        self._spelt_twice: list[str] = []
+        self.schema = self._schema(own)
+        """With the columns spelt and ordered as at the first site, and no level under the pooled floor."""
+        seen = {column_key(name): name for one in summed.contexts for name in one.get("header", list_of(TEXT), ())}
+        self.left_out = sorted(seen[key] for key in seen.keys() - set(map(column_key, self.schema.names)))
+        """The columns that only some sites have."""
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self.left_out:
+            notes.append(f"Not every site has {listed(self.left_out)}, so the model does without.")
+        if self.with_rare_levels:
+            notes.append(rare_levels_note(self.with_rare_levels))
+        if self.has_rare_classes:
+            notes.append(
+                f"A class of {quoted(self.schema.target)} has fewer than {MIN_COUNT} rows at all sites together, so "
+                'those rows are left out. To keep it, list the "classes" in the job.'
+            )
+        remedy = 'If some are one level, say so with --same-level COLUMN LEVEL AS, or "same_levels" in the job.'
+        if self._disagreeing:
+            notes.append(f"The sites share no level of {listed(self._disagreeing)}, or seem to spell one differently. {remedy}")
+        if self._spelt_twice:
+            notes.append(f"A site has levels of {listed(self._spelt_twice)} that differ only in spelling. {remedy}")
+        return notes
+
+    def classes_differ(self) -> bool:
+        part = self._columns.get(column_key(self.schema.target or ""))
+        return part is not None and len(part.names) < len(self._contexts) * len(self.schema.classes)
+
+    def bulks(self) -> Request | None:
+        """For a Summary: the middle and spread of the bulk of each column whose spread a few huge cells decide."""
+        found = {}
+        for column in self.schema.columns:
+            if part := self._bulks.get(column_key(column.name)):
+                sums = from_ring(part)
+                (n_middles, middles), (n_spreads, octaves) = sums["middle"], sums["spread"]
+                middle = middles / max(n_middles, 1)
+                spread = 2.0 ** (octaves / n_spreads) if n_spreads else abs(middle) or 1.0
+                if n_middles and column.spread > 32 * spread:
+                    found[column.name] = [middle, spread]
+        return Request(found) if found else None
+
+    def _check_excluded(self) -> None:
+        found = {key for context in self._contexts for key in context.get("excluded", list_of(TEXT))}
+        for name in self._job.exclude:
+            if isinstance(name, str) and column_key(name) not in found:
+                raise JobError(f'"exclude" names {quoted(name)}, which no site has. Correct the job.')
+
+    def _schema(self, own: Schema | None) -> Schema:
+        job, first = self._job, _first_site(self._contexts)
+        header, target = first.get("header", list_of(TEXT)), first.get("target", TEXT | NULL)
+        owns = {column.name: column for column in own.columns} if own else {}
+        columns, has_gaps = [], False
+        for name in header:
+            key = column_key(name)
+            if key in self._columns:
+                column, n_gaps = self._column(name, owns.get(key))
+                has_gaps |= n_gaps > 0 and column.kind != "category"
+            elif key in owns:
+                column = replace(owns[key], name=name)
+                has_gaps |= column.fill is not None
+            else:
+                continue
+            columns.append(self._above_floor(column) if column.kind == "category" else column)
+        if not columns and job.model.task != "target":
+            raise TableError("The sites have no feature in common. Give their columns the same names.")
+        is_classifier = job.model.task == "classification" and target is not None
+        has_scaled_target = job.scale and job.model.task == "regression" and target is not None
+        schema = Schema(
+            tuple(columns),
+            target,
+            self._classes(target, own) if is_classifier else (),
+            job.drop_first,
+            has_gaps,
+            first.get("named", BOOLEAN),
+            _scaling(from_ring(self._columns[column_key(target)])["values"]) if has_scaled_target else None,
+            job.same_levels.get(column_key(target), ()) if is_classifier else (),
+            bool(self.with_rare_levels) or self.has_rare_classes,
+            self._version,
+        )
+        if columns and not schema.n_features:
+            raise TableError("No column varies, so there is no feature to fit. Choose other columns.")
+        return schema
+
+    def _column(self, name: str, own: Column | None) -> tuple[Column, float]:
+        """A column of the schema, and how many gaps it has."""
+        key = column_key(name)
+        sums = from_ring(self._columns[key])
+        kinds = [kind for kind, n_sites in zip(KINDS, sums["kinds"], strict=True) if n_sites] or ["number"]
+        answers = self._as_answers(key, sums["values"]) if kinds == ["number", "category"] else []
+        if len(kinds) > 1 and not answers:
+            raise TableError(
+                f"Column {quoted(name)} is a {kinds[0]} at some sites and a {kinds[1]} at others. Save it alike, or list "
+                'it under "exclude". If its numbers are codes, say which level each is under "same_levels", or list '
+                'it under "categories" with null for its levels.'
+            )
+        if "category" in kinds:
+            found = self._job.categories.get(key) or self._levels(name, answers)
+            if sums["gaps"] and not self._job.categories.get(key):
+                found = (*found, None)
+            same = self._job.same_levels.get(key, ())
+            return Column(name, "category", own.levels if own else found, same=same), sums["gaps"]
+        fill = self._job.fill.get(key, float(sums["values"].mean[0]))
+        column = Column(name, kinds[0], fill=fill)
+        if self._job.scale:
+            centre, spread = _scaling(sums["values"] + Moments(sums["gaps"], np.array([fill]), np.zeros(1), np.zeros(1)))
+            column = replace(column, centre=centre, spread=spread)
+        return column, sums["gaps"]
+
+    def _as_answers(self, key: str, numbers: Moments) -> list[Label]:
+        """If some sites write yes and no where the others write 1 and 0, the numbers that those others hold."""
+        words = levels.labels_in(self._columns[key].names)
+        mean, answers = numbers.mean[0], answers_among(words)
+        is_flag = 0 <= mean <= 1 and np.isclose(numbers.squares[0], numbers.count * mean * (1 - mean), 1e-9, 0)
+        if self._version == 1 or not is_flag or not any(str(word).casefold() in answers for word in words):
+            return []
+        return [number for number, is_held in ((0, mean < 1), (1, mean > 0)) if is_held]
+
+    def _levels(self, name: str, more: list[Label]) -> tuple[Label, ...]:
+        """The levels that the sites hold, with `more` that some hold as numbers."""
+        key = column_key(name)
+        part, same = self._columns[key], self._job.same_levels.get(key, ())
+        sums, labels = from_ring(part), levels.labels_in(part.names)
+        found = levels.merged([*labels, *more], same, self._version, case_matters=bool(sums["case_matters"]))
+        if len(found) > MAX_LEVELS:
+            raise no_category(name)
+        n_sites = round(sums["kinds"][KINDS.index("category")])
+        # Sites with one class each are usual, and say nothing of how classes are spelt.
+        is_telling = key != column_key(_first_site(self._contexts).values["target"] or "") or len(labels) >= 2 * n_sites
+        if is_telling and levels.may_be_spelt_twice(found, levels.holders(found, same, labels), n_sites):
+            self._disagreeing.append(name)
+        if sums["case_matters"] and not same:
+            self._spelt_twice.append(name)
+        return found
+
+    def _above_floor(self, column: Column) -> Column:
+        key = column_key(column.name)
+        if self._job.categories.get(key) or key not in self._counted:
+            return column
+        rare = levels.rare(column.levels, column.same, self._counted[key].names)
+        if rare:
+            self.with_rare_levels.append(column.name)
+        return replace(column, levels=tuple(level for level in column.levels if level not in rare))
+
+    def _classes(self, target: str, own: Schema | None) -> tuple[Label, ...]:
+        key, declared = column_key(target), self._job.classes
+        same = self._job.same_levels.get(key, ())
+        if declared and (own or key not in self._columns):
+            return declared
+        if declared:
+            n_holders = levels.holders(declared, same, levels.labels_in(self._columns[key].names))
+            classes = tuple(label for label, n in zip(declared, n_holders, strict=True) if n)
+        else:
+            found = self._levels(target, []) if key in self._columns else ()
+            classes = own.classes if own else found
+            rare = levels.rare(classes, same, self._counted[key].names) if key in self._counted else set()
+            if len(rare) > len(classes) / 2 + 1:
+                raise no_classes(target)
+            self.has_rare_classes = bool(rare)
+            classes = ordered(set(classes) - rare)
+        if len(classes) < 2:
+            raise only_one_class(target, has_floors=any(one.values.get("floors", True) for one in self._contexts))
+        if not is_class_list(classes):
+            raise no_classes(target)
+        return classes
+
+
+def rare_levels_note(names: list[str]) -> str:
+    return (
+        f"A level of {listed(names)} has fewer than {MIN_COUNT} rows at all sites together, so it is not named and "
+        'has no feature. To keep it, list the levels under "categories" in the job.'
+    )
+
+
+def only_one_class(target: str | None, *, has_floors: bool) -> JobError:
+    cause = f"The sites have only one class of {quoted(target)} between them, of {MIN_COUNT} rows or more."
+    if has_floors:
+        return JobError(f"{cause} Their floors hide a class that is rare at each. {TRUSTED} Or choose another target.")
+    return JobError(f"{cause} Add sites, or choose another target.")
+
+
+def _scaling(moments: Moments) -> tuple[float, float]:
+    return float(moments.mean[0]), float(np.sqrt(moments.squares[0] / max(moments.count, 1))) or 1.0
+
+
+def _first_site(contexts: list[Document]) -> Document:
+    """The site whose header the model follows: the one that the run named first, or else the commonest header's."""
+
+    def header(context: Document) -> str:
+        return repr([context.values.get("header"), context.values.get("target")])
+
+    uses = Counter(map(header, contexts))
+    return min(contexts, key=lambda context: (not context.values.get("lead"), -uses[header(context)], header(context)))

@@ -1,0 +1,108 @@
+"""What the analyst must know of a site's rows to judge a sum. It is added under the mask, like all else.
+
+Each flag says that something is so at this site, and its sum at how many sites. No entry depends on which class
+or level a changed row had, since that would be one of its cells.
+"""
+
+import numpy as np
+
+from feltalgo.protocol.ring import Floats
+from feltalgo.rows.schema import Schema
+from feltalgo.site.floors import Recoding
+from feltalgo.site.view import View
+from feltalgo.sums.layout import Sums, Tensor
+
+SMALLEST_OCTAVE, N_OCTAVES = -20, 64
+_FEWEST_VALUES = 5
+
+
+def counts(view: View) -> dict[str, float]:
+    census, target = view.census(), view.roles.get("target")
+    n_gaps = 0 if target is None else census.gaps[view.places[target]]
+    n_dropped = 0 if target is None else view.gaps_left_out[view.places[target]]
+    recodings = [recoding for recoding in view.recodings if recoding.column in view.places]
+    return {
+        "n_rows": census.n_rows - n_gaps,
+        "n_rows_without_target": n_gaps + n_dropped,
+        "n_recoded": sum(_most_cells(view, recoding) for recoding in recodings),
+        "n_gaps_recoded": sum(recoding.n_gaps for recoding in recodings),
+    }
+
+
+def notes(view: View, schema: Schema) -> Sums:
+    census, places = view.census(), view.places
+    no_value = (census.gaps == census.n_rows) & (census.n_rows > 0) | (view.gaps_left_out == view.n_read)
+    recoded = {recoding.column for recoding in view.recodings}
+    flags = {
+        "gaps": census.gaps[places] > 0,
+        "gaps_left_out": view.gaps_left_out[places] > 0,
+        "no_value": no_value[places],
+        "recoded": [place in recoded for place in places],
+        "isolating": [place in view.isolating for place in places],
+        "sentinel": np.zeros(len(places)),
+        "magnitudes": np.zeros((len(places), N_OCTAVES)),
+    }
+    for i, (name, place) in enumerate(zip(view.selection.names, places, strict=True)):
+        if name not in view.selection.categories and view.columns.kinds[place] == "number":
+            values = census.sampled(place)
+            flags["magnitudes"][i] = _magnitude(values, view.min_count)
+            flags["sentinel"][i] = _has_sentinel(values, census.low[place], census.high[place])
+    return {
+        **{name: Tensor(np.array(values, float), narrow=True) for name, values in flags.items()},
+        "n_left_out": len(view.left_out),
+        "n_incomplete": view.n_incomplete,
+        "lacks_classes": view.lacks_classes,
+        **(_outcome(view, schema) if "target" in view.roles else {}),
+    }
+
+
+def _outcome(view: View, schema: Schema) -> Sums:
+    """How many rows' outcomes the floors may have changed, and how many rows that is to be held against."""
+    census, column = view.census(), view.roles["target"]
+    place = view.places[column]
+    recodings = [recoding for recoding in view.recodings if recoding.column == place]
+    sizes, has_lost_class = np.zeros(len(schema.classes) or 1), False
+    if schema.classes:
+        held = view.level_counts(column)
+        for k, n_rows in zip(schema.class_positions(list(held)), held.values(), strict=True):
+            sizes[k] += n_rows if k >= 0 else 0
+        # With more rare classes than the schema has beyond this site's own, one of them is not in the model.
+        has_lost_class = sum(len(recoding.values) for recoding in recodings) > np.count_nonzero(sizes == 0)
+    else:
+        # In a flag, or a number that is mostly the same, the rows that differ are the events.
+        n_rows, values = census.n_rows - census.gaps[place], census.sampled(place)
+        n_usual = max(census.counts[place].values(), default=0) if place in census.counts else 0
+        n_usual = n_usual or n_rows * np.count_nonzero(values == 0) // max(len(values), 1)
+        sizes[0] = n_rows - n_usual if 2 * n_usual > n_rows else n_rows
+    return {
+        "outcomes": sizes,
+        "outcomes_changed": len(view.left_out) + sum(_most_cells(view, recoding) for recoding in recodings),
+        "outcome_lost": has_lost_class or (place in view.outlying and not schema.classes),
+    }
+
+
+def _most_cells(view: View, recoding: Recoding) -> int:
+    """A bound, since an exact count would tell how many rows hold a rare value."""
+    return recoding.n_gaps + len(recoding.values) * (view.columns.policy.min_count - 1)
+
+
+def _magnitude(values: Floats, min_count: int) -> Floats:
+    """A vote for the power of two of a column's usual size."""
+    vote, sizes = np.zeros(N_OCTAVES), np.sort(np.abs(values[values != 0]))
+    if len(sizes) >= max(2 * min_count, _FEWEST_VALUES):
+        vote[int(np.clip(np.log2(sizes[len(sizes) // 2]) - SMALLEST_OCTAVE, 0, N_OCTAVES - 1))] = 1
+    return vote
+
+
+def _has_sentinel(values: Floats, low: float, high: float) -> bool:
+    """Whether a column's lowest or highest value looks like a code for a gap, such as -999."""
+    others = values[(values != low) & (values != high)]
+    if len(others) < _FEWEST_VALUES or others[0] == others[-1]:
+        return False
+    for extreme, distance in ((low, others[0] - low), (high, high - others[-1])):
+        digits = f"{abs(extreme):f}".rstrip("0").replace(".", "")
+        is_code = len(set(digits[:-1] or digits)) == 1 and digits[0] in "789" and digits[-1] in "789"
+        is_repeated = extreme != 0 and np.count_nonzero(values == extreme) > 1
+        if distance > (others[-1] - others[0]) * (0.5 if is_code else 5) and (is_code or is_repeated):
+            return True
+    return False

@@ -1,0 +1,72 @@
+"""A packed table: the table's file behind a header with its owner's reading options and secret keys."""
+
+import os
+import shutil
+from dataclasses import dataclass, field
+from typing import Any
+
+from nacl.signing import SigningKey
+
+from feltalgo import files
+from feltalgo.documents import HEX32, OBJECT, Document, dumps
+from feltalgo.errors import TableError
+from feltalgo.protocol import framing
+from feltalgo.tables import ReadOptions, Table, open_table
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A site's table, and what its owner packed with it."""
+
+    table: Table
+    signing_key: SigningKey | None = field(default=None, repr=False)
+    link_key: bytes | None = field(default=None, repr=False)
+    table_hash: str | None = None
+    unshared: frozenset[str] = frozenset()
+    """In a local run, the keys of the columns that another site lacks. They need not be readable."""
+
+    def signer(self) -> SigningKey | None:
+        """The site's key, which signs for the table that it was packed with and no other."""
+        if self.table_hash is not None and self.table_hash != self.table.digest().hex():
+            raise TableError("The table has changed since it was packed. Its owner must pack it again.")
+        return self.signing_key
+
+
+def open_dataset(source: Any, options: ReadOptions | None = None) -> Dataset:
+    """A file, packed or not, or a frame. A packed table is read as its owner said."""
+    kind = framing.kind_of(source) if isinstance(source, str | os.PathLike) else None
+    if kind is None:
+        return Dataset(open_table(source, options or ReadOptions()))
+    with open(source, "rb") as file:
+        _, text = framing.read_start(file, "pack", "The table's file")
+        offset = file.tell()
+    header = Document.parse(text, "The packed table", TableError, "Its owner must pack it again.")
+    header.allow_only(["read", "signing_key", "link_key", "table_hash"])
+    link_key = header.get("link_key", HEX32, None)
+    return Dataset(
+        open_table(source, ReadOptions.from_json(header.get("read", OBJECT)), offset=offset),
+        SigningKey(bytes.fromhex(header.get("signing_key", HEX32))),
+        link_key and bytes.fromhex(link_key),
+        header.get("table_hash", HEX32),
+    )
+
+
+def pack(
+    table: files.PathLike, out: files.PathLike, options: ReadOptions, link_key: bytes | None = None
+) -> str:
+    """Pack a table with a new signing key, and return that key's public half: the site's entry in a roster."""
+    if framing.kind_of(table):
+        raise TableError(f"{table} is already one of feltalgo's files. Pack the table's own file.")
+    if os.path.lexists(out):
+        raise TableError(f"{out} exists, and may hold a key that a roster lists. Name a new file.")
+    key = SigningKey.generate()
+    header = {
+        "read": options.to_json(),
+        "signing_key": bytes(key).hex(),
+        "link_key": link_key and link_key.hex(),
+        "table_hash": open_table(table, options).digest().hex(),
+    }
+    with files.writing(out, private=True, replace=False) as packed, open(table, "rb") as source:
+        packed.write(framing.start("pack", dumps(header)))
+        shutil.copyfileobj(source, packed)
+    return bytes(key.verify_key).hex()

@@ -1,0 +1,17 @@
+"""Rows to fit on where the real ones are not here."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from feltalgo.protocol.ring import Floats
+from feltalgo.solvers.least_squares import root
+from feltalgo.sums.moments import Moments
+
+
+def gaussian(moments: Moments, n_rows: int, random: "np.random.Generator") -> Iterator[Floats]:
+    """Endless tables of made-up rows from a normal distribution with these moments, each with the exact mean."""
+    factor = root(moments) / np.sqrt(moments.count)
+    while True:
+        spread = random.standard_normal(((n_rows + 1) // 2, len(factor))) @ factor
+        yield moments.mean + np.vstack([spread, -spread])
