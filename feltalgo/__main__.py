@@ -3,13 +3,18 @@
 import gc
 import sys
 
-from feltalgo import cli
+from feltalgo import cli, cores
 
 
 def main() -> None:
     # Collecting while libraries are imported, and again at exit, costs a fifth of a small job and frees nothing.
     gc.set_threshold(200_000)
-    code = cli.main()
+    if cores.is_capped():
+        from feltalgo.cli import exhaustion
+
+        code = exhaustion.supervise(cli.main)
+    else:
+        code = cli.main()
     gc.freeze()
     sys.exit(code)
 

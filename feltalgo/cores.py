@@ -2,18 +2,28 @@
 
 import math
 import os
+import resource
+import sys
 from contextlib import suppress
 from pathlib import Path
 
 CGROUPS = Path("/sys/fs/cgroup")
 MEMBERSHIP = Path("/proc/self/cgroup")
 MAX_THREADS = 3  # Each thread keeps memory of its own, and one reader cannot feed more.
+FEW_PROCESSES = 1024  # Nearly every account has some limit on processes and threads, far above this.
 
 
 def available() -> int:
     """The cores that affinity and every cgroup above this process leave to it."""
     shown = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min([shown, *_quotas()])
+
+
+def is_capped() -> bool:
+    """Whether Linux holds this process to a `ulimit` on memory, or to a tight one on threads."""
+    memory = {resource.getrlimit(limit)[0] for limit in (resource.RLIMIT_AS, resource.RLIMIT_DATA)}
+    few_threads = 0 <= resource.getrlimit(resource.RLIMIT_NPROC)[0] < FEW_PROCESSES
+    return sys.platform == "linux" and (memory != {resource.RLIM_INFINITY} or few_threads)
 
 
 def limit_threads() -> None:

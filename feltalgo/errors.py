@@ -33,3 +33,8 @@ def quoted(name: object) -> str:
     """A user's name for something, fit for one line of a log: short, with control characters escaped."""
     text = repr(name)
     return text if len(text) <= 80 else text[:76] + "..." + text[-1]
+
+
+def counted(n: int, noun: str) -> str:
+    """A count with its noun: "1 site", "1,200 sites"."""
+    return f"1 {noun}" if n == 1 else f"{n:,} {noun}s"

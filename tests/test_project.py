@@ -19,7 +19,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 LAYERS = [
     "errors cores",
     "files",
-    "documents",
+    "documents outputs",
     "protocol tables",
     "rows",
     "learners",

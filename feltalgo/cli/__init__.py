@@ -7,6 +7,7 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from importlib import import_module
 
 from feltalgo import cores
@@ -33,31 +34,53 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    argv = sys.argv[1:] if argv is None else argv
+    try:
+        _run(sys.argv[1:] if argv is None else argv)
+    except BrokenPipeError:  # Such as `| head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    except BaseException as error:  # A panic in the table reader is no Exception.
+        from feltalgo.cli import exhaustion
+
+        if exhaustion.is_cause(error):
+            return _fail(exhaustion.MESSAGE)
+        if isinstance(error, FeltError):
+            return _fail(str(error))
+        if isinstance(error, OSError):
+            where = f"{error.filename}: " if error.filename else ""
+            return _fail(
+                f"{where}{error.strerror or error}. Check the path, its permissions and the free space."
+            )
+        raise
+    return 0
+
+
+def _run(argv: Sequence[str]) -> None:
     cores.limit_threads()  # It has to come before numpy and polars are imported.
     parser = argparse.ArgumentParser(
         prog="feltalgo", description="Federated learning for Ocean Protocol compute-to-data."
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    try:
-        for name, purpose in COMMANDS.items():
-            command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
-            if argv and argv[0] == name:
-                module = import_module(f"feltalgo.cli.{name}")
-                module.configure(command)
-        args = parser.parse_args(argv)
+    for name, purpose in COMMANDS.items():
+        command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        if argv and argv[0] == name:
+            module = import_module(f"feltalgo.cli.{name}")
+            module.configure(command)
+    args = parser.parse_args(argv)
+    with redirect_stdout(sys.stderr if _writes_to_standard_output(args) else sys.stdout):
         module.run(args)
-    except FeltError as error:
-        return _fail(str(error))
-    except BrokenPipeError:  # Such as `| head`. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
-    except OSError as error:
-        where = f"{error.filename}: " if error.filename else ""
-        return _fail(f"{where}{error.strerror or error}. Check the path, its permissions and the free space.")
-    except KeyboardInterrupt:
-        return 130
-    return 0
+
+
+def _writes_to_standard_output(args: argparse.Namespace) -> bool:
+    """With `--out /dev/stdout`, a command's remarks must not end up inside its output."""
+    path = getattr(args, "out", None) or getattr(args, "html", None)
+    if path is None:
+        return False
+    from feltalgo import outputs
+
+    return outputs.is_standard_output(path)
 
 
 def _fail(message: str) -> int:

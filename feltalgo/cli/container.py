@@ -7,7 +7,9 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
+from typing import BinaryIO
 
+from feltalgo import files
 from feltalgo.errors import FeltError
 from feltalgo.jobs.inputs import input_files
 
@@ -30,6 +32,21 @@ def inputs(args: Namespace) -> list[Path]:
 
 
 @contextmanager
+def writing(path: Path, *, global_model: bool) -> Iterator[BinaryIO]:
+    """Write a site's result. On Ocean nothing is in its way, so a job there never loads the kinds of file."""
+    if path.exists():
+        from feltalgo import outputs
+
+        with (outputs.GLOBAL_MODEL if global_model else outputs.UPDATE).writing(path) as file:
+            yield file
+    else:
+        with files.writing(path) as file:
+            yield file
+            if path.exists():
+                raise FeltError(f"{path} appeared while the job ran. Name another folder with --outputs.")
+
+
+@contextmanager
 def silence() -> Iterator[None]:
     """Let nothing out but our own errors. A library's warning, trace or panic may quote a cell."""
     sys.stdout.flush()
@@ -42,10 +59,6 @@ def silence() -> Iterator[None]:
             yield
         except (FeltError, KeyboardInterrupt):
             raise
-        except MemoryError:
-            raise FeltError(
-                "The job ran out of memory. Ask for more, or use fewer columns or weights."
-            ) from None
         except BaseException as fault:  # A panic in the table reader is no Exception.
             if isinstance(fault, OSError) and fault.errno:
                 raise

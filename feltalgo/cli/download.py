@@ -4,7 +4,7 @@ import tempfile
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from feltalgo import ocean
+from feltalgo import ocean, outputs
 from feltalgo.cli import ocean_options
 from feltalgo.models import load_model, standalone
 
@@ -20,6 +20,7 @@ def run(args: Namespace) -> None:
     ocean.require_extra()
     from feltalgo.ocean.download import download
 
+    outputs.MODEL.check(args.out)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "global-model")
         with path.open("wb") as file:

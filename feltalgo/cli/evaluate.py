@@ -14,8 +14,5 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     scores = evaluate(args.model, args.sites, metrics=args.metric, **sites.options(args))
     scores.pop("roc", None)
-    print(
-        "{\n"
-        + ",\n".join(f"  {json.dumps(name)}: {json.dumps(value)}" for name, value in scores.items())
-        + "\n}"
-    )
+    lines = [f"  {json.dumps(name)}: {json.dumps(value)}" for name, value in scores.items()]
+    print("{", ",\n".join(lines), "}", sep="\n")

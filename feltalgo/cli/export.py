@@ -2,13 +2,13 @@ from argparse import ArgumentParser, Namespace
 from importlib import import_module
 from pathlib import Path
 
-from feltalgo import files
+from feltalgo import outputs
 from feltalgo.cli import saved
 from feltalgo.errors import FeltError
 from feltalgo.models.loading import read_model
 from feltalgo.models.standalone import Model
 
-_FOREIGN = ("onnx", "skops")
+_KINDS = {"json": outputs.MODEL, "onnx": outputs.ONNX, "skops": outputs.SKOPS}
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -16,15 +16,18 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--out", required=True, metavar="FILE", help="where to write the model")
     parser.add_argument(
         "--format",
-        choices=("json", *_FOREIGN),
+        choices=list(_KINDS),
         help="default: the ending of FILE, or else json (stand-alone)",
     )
 
 
 def run(args: Namespace) -> None:
     saved.keep_inputs(args.out, args.model, args.key)
-    model, form = read_model(args.model, args.key), args.format or Path(args.out).suffix[1:].lower()
-    files.write(args.out, _foreign(model, form) if form in _FOREIGN else model.dumps())
+    ending = Path(args.out).suffix[1:].lower()
+    form = args.format or (ending if ending in _KINDS else "json")
+    _KINDS[form].check(args.out)
+    model = read_model(args.model, args.key)
+    _KINDS[form].write(args.out, model.dumps() if form == "json" else _foreign(model, form))
     print(f"Wrote {args.out}.")
 
 

@@ -3,7 +3,7 @@ import sys
 import tempfile
 from argparse import ArgumentParser, Namespace
 
-from feltalgo import files
+from feltalgo import outputs
 from feltalgo.cli import reading, saved
 from feltalgo.export.predictions import write_predictions
 from feltalgo.models.loading import read_model
@@ -19,9 +19,10 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     saved.keep_inputs(args.out, args.model, args.table, args.key)
+    outputs.PREDICTIONS.check(args.out)
     model = read_model(args.model, args.key)
     # A bad cell may be in the last row, so nothing is shown until all are done.
-    with files.writing(args.out) if args.out else tempfile.TemporaryFile() as out:
+    with outputs.PREDICTIONS.writing(args.out) if args.out else tempfile.TemporaryFile() as out:
         write_predictions(model, args.table, reading.options(args), out, probabilities=args.probabilities)
         if not args.out:
             out.seek(0)

@@ -6,7 +6,7 @@ from typing import Any
 from feltalgo.api import Options, are_joint_moments, train_model
 from feltalgo.cli import saved, sites
 from feltalgo.documents import read_small
-from feltalgo.errors import JobError
+from feltalgo.errors import JobError, counted
 from feltalgo.learners.job import Job
 from feltalgo.learners.registry import STATISTICS
 
@@ -43,15 +43,13 @@ def run(args: Namespace) -> None:
     for name, value in report.get("statistics", {}).items():
         print(f"{name}: {value}")
     print(
-        f"Wrote {args.out}: {report['model']} from {report['n_rows']:,} rows at {report['n_sites']} "
-        f"site{'s' * (report['n_sites'] > 1)}, in {report['rounds']} round{'s' * (report['rounds'] != 1)}."
+        f"Wrote {args.out}: {report['model']} from {counted(report['n_rows'], 'row')} "
+        f"at {counted(report['n_sites'], 'site')}, in {counted(report['rounds'], 'round')}."
     )
     if score := report.get("score"):
-        verdict = (
-            f" The required {score['required']} is {'' if score['met'] else 'not '}met."
-            if "met" in score
-            else ""
-        )
+        verdict = ""
+        if "met" in score:
+            verdict = f" The required {score['required']} is {'met' if score['met'] else 'not met'}."
         print(f"Score on the training rows: {score['name']} {score['value']:.4f}.{verdict}")
 
 

@@ -14,8 +14,11 @@ def configure(parser: ArgumentParser, also: str = "") -> None:
 
 
 def keep_inputs(out: str | None, *inputs: str | None) -> None:
-    for path in filter(None, inputs):
-        if out and os.path.exists(out) and os.path.samefile(out, path):
+    """Refuse an output that is one of the command's inputs, even if it is of the right kind."""
+    if out is None or not os.path.exists(out):
+        return
+    for path in inputs:
+        if path is not None and os.path.samefile(out, path):
             raise FeltError(
                 f"The output would overwrite {path}, which this command reads. Name another file."
             )

@@ -1,6 +1,8 @@
 import os
+import sqlite3
 import sys
 from argparse import ArgumentParser, Namespace
+from contextlib import closing, suppress
 from pathlib import Path
 
 from feltalgo.errors import FeltError
@@ -40,6 +42,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     shared = os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share"
     folder = Path(args.data or Path(shared, "feltalgo", "service"))
+    _check_folder(folder, args)
     if not args.list and (args.issue, args.renew, args.revoke) == (None, None, None):
         return _serve(folder, args)
     if args.issue is None and not folder.is_dir():
@@ -55,6 +58,31 @@ def run(args: Namespace) -> None:
         renew = args.renew is not None
         key, secret = accounts.issue(args.renew if renew else args.issue, renew=renew)
         print(f"{KEY_VARIABLE}={key}\n{SECRET_VARIABLE}={secret}")
+
+
+def _check_folder(folder: Path, args: Namespace) -> None:
+    """The service clears parts of its folder, so it takes only its own or an empty one."""
+    if not folder.exists():
+        return
+    database = folder / "service.sqlite"
+    tables = set()
+    if database.is_file():
+        with suppress(sqlite3.Error), closing(sqlite3.connect(database, timeout=30)) as connection:
+            tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+    if {"aggregator", "clients", "sums"} <= tables:
+        return
+    if not tables and (folder / "models").is_dir() and (folder / "lock").is_file():
+        return  # This is a service's folder whose database is lost or damaged, which `Database` refuses.
+    given = {Path(path).resolve() for path in (args.key_file, args.tls_cert, args.tls_key) if path}
+    others = [
+        path
+        for path in folder.iterdir()
+        if not path.name.startswith((database.name, "lost+found")) and path.resolve() not in given
+    ]
+    if tables or others:
+        raise FeltError(
+            f"{folder} holds files that are not a service's. Name a new or empty folder with --data."
+        )
 
 
 def _serve(folder: Path, args: Namespace) -> None:

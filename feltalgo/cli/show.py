@@ -2,7 +2,7 @@ import re
 import sys
 from argparse import ArgumentParser, Namespace
 
-from feltalgo import files
+from feltalgo import outputs
 from feltalgo.cli import saved
 from feltalgo.cli.explain import explain
 from feltalgo.documents import MAX_FILE_BYTES
@@ -26,6 +26,7 @@ def run(args: Namespace) -> None:
             raise FeltError("A policy has no report. Leave out --html, or name a model.")
         _print("\n".join(map(shown, explain(Policy.load(args.model)))))
         return
+    outputs.REPORT.check(args.html)
     model = read_model(args.model, args.key)
     try:
         text, html = "\n".join(lines(model)), args.html and page(model)
@@ -34,8 +35,9 @@ def run(args: Namespace) -> None:
             f"The report in {args.model} is not as feltalgo wrote it. Export the model again."
         ) from None
     if args.html:
-        files.write(args.html, html.encode())
-    _print(text + f"\n\nWrote {args.html}." * bool(args.html))
+        outputs.REPORT.write(args.html, html.encode())
+        text += f"\n\nWrote {args.html}."
+    _print(text)
 
 
 def _print(text: str) -> None:

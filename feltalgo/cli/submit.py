@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from feltalgo import ocean
+from feltalgo import ocean, outputs
 from feltalgo.cli import ocean_options, saved
 from feltalgo.jobs.inputs import input_files
 from feltalgo.protocol.keys import PrivateKey
@@ -23,6 +23,7 @@ def run(args: Namespace) -> None:
     from feltalgo.ocean.submit import submit
 
     saved.keep_inputs(args.out, args.key_file)
+    outputs.GLOBAL_MODEL.check(args.out)
     updates, key = input_files(args.updates, None), PrivateKey.load(args.key_file)
     submit(updates, key, Path(args.out), ocean_options.settings(args), ocean_options.progress)
     print(f"Wrote {args.out}")

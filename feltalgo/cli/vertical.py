@@ -3,8 +3,9 @@
 import os
 from argparse import ArgumentParser, Namespace
 
-from feltalgo import api, files
+from feltalgo import api, outputs
 from feltalgo.cli import saved, sites
+from feltalgo.errors import counted
 from feltalgo.export.predictions import inert
 
 
@@ -26,12 +27,22 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     if args.kind == "predict":
-        saved.keep_inputs(args.out, args.model, *filter(os.path.exists, args.sites))
-        rows = api.predict_joined(args.model, args.sites, **sites.rows(args), **sites.options(args))
-        text = [column for column in rows if not column.dtype.is_numeric()]
-        rows = rows.with_columns(column.map_elements(inert, column.dtype) for column in text)
-        files.write(args.out, rows.write_csv().encode())
-        return print(f"Wrote {args.out}: {rows.height:,} matched rows.")
+        _predict(args)
+    else:
+        _list_offers(args)
+
+
+def _predict(args: Namespace) -> None:
+    saved.keep_inputs(args.out, args.model, *filter(os.path.exists, args.sites))
+    outputs.JOINED_PREDICTIONS.check(args.out)
+    rows = api.predict_joined(args.model, args.sites, **sites.rows(args), **sites.options(args))
+    text = [column for column in rows if not column.dtype.is_numeric()]
+    rows = rows.with_columns(column.map_elements(inert, column.dtype) for column in text)
+    outputs.JOINED_PREDICTIONS.write(args.out, rows.write_csv().encode())
+    print(f"Wrote {args.out}: {counted(rows.height, 'matched row')}.")
+
+
+def _list_offers(args: Namespace) -> None:
     offers = api.discover(args.sites, **sites.options(args))
     for name, offer in offers.items():
         print(name, *(f"  {line}" for line in offer.explain()), sep="\n")

@@ -2,17 +2,27 @@
 
 import fcntl
 import json
+import os
+import re
+import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
-from feltalgo import files
+from feltalgo import files, outputs
 from feltalgo.errors import FeltError
+from feltalgo.files import PathLike
 
 FORMAT = "feltalgo/run/v1"
 State = Literal["trained", "sent", "aggregated", "fetched", "dropped"]
+# All that a run puts in its folder. Nothing else is ever removed from one.
+_OWN_PATH = re.compile(
+    r"run\.json|lock|(analyst|aggregation|link)\.key"
+    r"|round-\d+(/(round\.json|state|state-input|global-model|updates(/site-\d+)?))?"
+    r"|(.*/)?\.[^/]+\.[0-9a-f]{12}\.partial"
+)
 
 
 class Notes:
@@ -83,8 +93,12 @@ class RunFolder:
     @contextmanager
     def open(cls, path: Path, identity: dict[str, Any]) -> Iterator["RunFolder"]:
         """Start or resume the run that `identity` describes: its job, and its list of "sites"."""
+        if path.exists() and not (path.is_dir() and (_is_unused(path) or _holds_a_run(path))):
+            raise FeltError(
+                f"{path} exists, and is not a run's folder. Name a new or empty one with --folder."
+            )
         path.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with open(path / "lock", "w") as lock:
+        with open(path / "lock", "a") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
@@ -107,3 +121,71 @@ class RunFolder:
 
     def round(self, number: int) -> Round:
         return Round(self, number)
+
+
+@contextmanager
+def place(folder: PathLike | None, out: PathLike | None, name: str, *, paid: bool) -> Iterator[Path]:
+    """Where a run's folder is. One that the user did not name stays only if it holds paid work or was cut off."""
+    if folder is not None:
+        if out is not None:
+            _check_apart(Path(folder), out)
+        yield Path(folder)
+        return
+    parent = outputs.beside(out, ".run")
+    if parent is None and not paid:
+        with tempfile.TemporaryDirectory(prefix="feltalgo-") as temporary:
+            yield Path(temporary)
+        return
+    path = Path(parent or "feltalgo.run", name)
+    resumed = path.exists()
+    owns_parent = resumed or not path.parent.exists()
+    try:
+        yield path
+    except FeltError:
+        if not paid and not resumed:
+            _remove(path, with_parent=owns_parent)
+        raise
+    if not paid:
+        _remove(path, with_parent=owns_parent)
+
+
+def _check_apart(folder: Path, out: PathLike) -> None:
+    """Refuse an output at a path that the run's folder is about to take."""
+    folder, target = Path(os.path.realpath(folder)), Path(os.path.realpath(out))
+    is_own = target.is_relative_to(folder) and _OWN_PATH.fullmatch(target.relative_to(folder).as_posix())
+    if is_own or folder.is_relative_to(target):
+        raise FeltError(f"The run's folder needs the path {out}. Name another file for the output.")
+
+
+def _is_unused(folder: Path) -> bool:
+    """Whether a folder is empty, but for what a run leaves if it is killed before its first note."""
+    return all(
+        entry.match(".run.json.*.partial") or (entry.name == "lock" and entry.stat().st_size == 0)
+        for entry in folder.iterdir()
+    )
+
+
+def _holds_a_run(folder: Path) -> bool:
+    notes = folder / "run.json"
+    if not notes.is_file():
+        return False
+    try:
+        values = json.loads(notes.read_bytes())
+    except ValueError:
+        return (folder / "lock").exists()  # `Notes` then says that the file is damaged.
+    return isinstance(values, dict) and str(values.get("format")).startswith("feltalgo/run/")
+
+
+def _remove(folder: Path, *, with_parent: bool) -> None:
+    """Remove a run's own files, and the folders that this leaves empty."""
+    for path in sorted(folder.rglob("*"), reverse=True):  # A folder's content comes before the folder.
+        if _OWN_PATH.fullmatch(path.relative_to(folder).as_posix()):
+            with suppress(OSError):
+                if path.is_dir():
+                    path.rmdir()
+                else:
+                    path.unlink()
+    with suppress(OSError):
+        folder.rmdir()
+        if with_parent:
+            folder.parent.rmdir()

@@ -1,0 +1,93 @@
+"""One clear line when memory or threads run out, however the libraries report it.
+
+Some raise an error, which `is_cause` recognises. Others print their own words and end the process, so
+under a limit `supervise` runs the command in a child and speaks for it.
+"""
+
+import os
+import re
+import signal
+import sys
+from collections.abc import Callable
+
+MESSAGE = (
+    "The command ran out of memory or threads. Raise the limit (`ulimit -v`, `-d` or `-u`; on Ocean, --memory), "
+    "close other programs, or use fewer columns."
+)
+_SIGNS = re.compile(
+    r"cannot allocate memory|out of memory|memory allocation|allocation error|bad_alloc|failed to map segment"
+    r"|cannot map zero-fill|can't start new thread|(failed to|could not|can't) spawn|ThreadPoolBuildError"
+    r"|Resource temporarily unavailable",
+    re.IGNORECASE,
+)
+_REQUESTS_TO_STOP = {signal.SIGINT, signal.SIGTERM}
+_PR_SET_PDEATHSIG = 1
+
+
+def is_cause(error: BaseException | None) -> bool:
+    """Whether a lack of memory or threads lies behind an error, even one that was reworded on its way up."""
+    while error is not None:
+        if isinstance(error, MemoryError):
+            return True
+        # Our own messages may quote a remote job's failure, or a column's name.
+        if not type(error).__module__.startswith("feltalgo") and _SIGNS.search(str(error)):
+            return True
+        error = error.__context__
+    return False
+
+
+def supervise(command: Callable[[], int]) -> int:
+    """Run `command` in a child process, on Linux. Both processes return the code that they should exit with."""
+    try:
+        native_log, said = os.memfd_create("native-log"), os.memfd_create("said")
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD, *_REQUESTS_TO_STOP})
+        child = os.fork()
+    except (OSError, MemoryError):
+        return _report()
+    if child == 0:
+        return _run_as_child(command, native_log, said)
+    code = _wait_for(child)
+    if -code in _REQUESTS_TO_STOP:
+        return 128 - code
+    if code == 0:
+        os.write(2, os.pread(native_log, 1 << 20, 0))
+        return 0
+    return code if code > 0 and os.fstat(said).st_size else _report()
+
+
+def _run_as_child(command: Callable[[], int], native_log: int, said: int) -> int:
+    """Python's messages go to the user and native code's to the log. A byte in `said` marks an orderly end."""
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGCHLD, *_REQUESTS_TO_STOP})
+    encoding = sys.stderr.encoding
+    sys.stderr = open(os.dup(2), "w", buffering=1, encoding=encoding, errors="backslashreplace")  # noqa: SIM115
+    os.dup2(native_log, 2)
+    try:
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # A killed command must not run on.
+        code = command()
+    except BaseException as error:
+        if is_cause(error):
+            os._exit(1)
+        os.write(said, b".")
+        raise
+    os.write(said, b".")
+    return code
+
+
+def _wait_for(child: int) -> int:
+    """The child's exit code, or minus the signal that ended it."""
+    while True:
+        received = signal.sigwaitinfo({signal.SIGCHLD, *_REQUESTS_TO_STOP})
+        if received.si_signo == signal.SIGCHLD:
+            ended, status = os.waitpid(child, os.WNOHANG)
+            if ended:
+                return os.waitstatus_to_exitcode(status)
+        elif received.si_pid:  # Ctrl-C has no sender, and reaches the child by itself.
+            os.kill(child, received.si_signo)
+
+
+def _report() -> int:
+    print(f"feltalgo: {MESSAGE}", file=sys.stderr)
+    return 1
