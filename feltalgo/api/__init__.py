@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from feltalgo import outputs
 from feltalgo.api.conduct import conduct
 from feltalgo.api.options import Options
 from feltalgo.api.parties import are_dids, given_policies, ocean_sites
@@ -70,6 +71,7 @@ def join(job: dict[str, Any], sites: Sequence[Any], **options: Any) -> "Joint":
             "A vertical job needs two or more sites, or the .joint file of an earlier run. Give those."
         )
     chosen = Options(**options)
+    outputs.JOINT.check(chosen.out)
     joint = conduct(course, {"vertical": {}} | job, sites, chosen)
     if chosen.out is not None:
         joint.save(chosen.out)
@@ -108,6 +110,7 @@ def _model(model: Any, options: Options) -> Model:
 
 
 def train_model(job: dict[str, Any], sites: Sequence[Any], options: Options) -> Model:
+    outputs.MODEL.check(options.out)
     if Job.parse(job).vertical is None and not are_joint_moments(sites):
         model = conduct(lambda job, at: Training(job, weights=at.accept_weights()), job, sites, options)
     else:
@@ -132,7 +135,7 @@ def _vertical_model(job: dict[str, Any], sites: Sequence[Any], options: Options)
     if are_joint_moments(sites):
         model = (sites[0] if isinstance(sites[0], Joint) else Joint.load(sites[0])).fit(job)
     else:
-        beside = options.out and f"{os.fspath(options.out)}.joint"
+        beside = outputs.beside(options.out, ".joint")
         model = join(job, sites, **vars(options) | {"out": beside}).fit(job, rounds=2)
     if options.out is not None:
         save(model, options.out)

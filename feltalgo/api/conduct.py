@@ -1,24 +1,19 @@
 """One run from start to end: its keys, its parties and its folder."""
 
-import os
-import shutil
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from feltalgo.api.options import Options
 from feltalgo.api.parties import are_dids, key_holder, local_parties, ocean_parties
-from feltalgo.errors import FeltError, JobError
+from feltalgo.errors import JobError
 from feltalgo.learners.job import Job
 from feltalgo.models.standalone import Model, save
 from feltalgo.protocol.keys import analyst_key
 from feltalgo.protocol.update import digest
-from feltalgo.rounds.folder import RunFolder
+from feltalgo.rounds.folder import RunFolder, place
 from feltalgo.rounds.local import HandOver, LocalSites, own_key
 from feltalgo.rounds.loop import Course, Result, drive
 from feltalgo.rounds.parties import Sites
@@ -43,7 +38,10 @@ def conduct(
     lasting = options.folder is not None or options.out is not None or on_ocean
     if lasting and isinstance(sites, LocalSites):
         identity["tables"] = sites.fingerprints()
-    with _place(options, digest(identity)[:12], on_ocean) as path, RunFolder.open(path, identity) as folder:
+    with (
+        place(options.folder, options.out, digest(identity)[:12], paid=on_ocean) as path,
+        RunFolder.open(path, identity) as folder,
+    ):
         key = key or own_key(path / "analyst.key")
         if isinstance(sites, LocalSites) and aggregator is None:
             holder = own_key(path / "aggregation.key")
@@ -64,27 +62,3 @@ def conduct(
             if options.out is not None:
                 save(result, options.out)
         return result
-
-
-@contextmanager
-def _place(options: Options, name: str, paid: bool) -> Iterator[Path]:
-    """The run's folder. One that the user did not name stays only if it holds paid work or the run was cut off."""
-    if options.folder is not None:
-        yield Path(options.folder)
-    elif options.out is None and not paid:
-        with tempfile.TemporaryDirectory(prefix="feltalgo-") as temporary:
-            yield Path(temporary)
-    else:
-        path = Path(f"{os.fspath(options.out or 'feltalgo')}.run", name)
-        resumed, ended = path.exists(), False
-        try:
-            yield path
-            ended = True
-        except FeltError:
-            ended = not resumed
-            raise
-        finally:
-            if ended and not paid:
-                shutil.rmtree(path)
-                with suppress(OSError):
-                    path.parent.rmdir()

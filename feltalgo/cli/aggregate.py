@@ -3,6 +3,7 @@
 import os
 from argparse import ArgumentParser, Namespace
 
+from feltalgo import outputs
 from feltalgo.cli import container
 from feltalgo.errors import FeltError
 from feltalgo.protocol.keys import AGGREGATION_VARIABLE, PrivateKey
@@ -31,6 +32,7 @@ def run(args: Namespace) -> None:
             raise FeltError(
                 f"There is no aggregation key. Give --key-file, or the file's text in {AGGREGATION_VARIABLE}."
             )
+        outputs.GLOBAL_MODEL.check(args.outputs / RESULT)
         updates = container.inputs(args)
         if not are_sums(updates, key):
             from feltalgo.vertical.aggregate import aggregate

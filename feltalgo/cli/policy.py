@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import fields
 from typing import Any
 
-from feltalgo import files
+from feltalgo import outputs
 from feltalgo.cli import saved
 from feltalgo.documents import Document, read_small
 from feltalgo.errors import PolicyError, quoted
@@ -69,7 +69,7 @@ def run(args: Namespace) -> None:
         learner_for(Job.parse({"model_definition": {"model_name": name}}))
     for key in filter(None, (policy.aggregation_key, policy.analyst_key)):
         key.seal(b"")  # Or else every job would fail, after the policy was published.
-    files.write(args.out, text := policy.dumps())
+    outputs.POLICY.write(args.out, text := policy.dumps())
     sha256 = hashlib.sha256(text).hexdigest()
     print(f"SHA-256: {sha256}\nEntrypoint: /entrypoints/train --policy-sha256 {sha256}")
 

@@ -6,7 +6,6 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from feltalgo import files
 from feltalgo.cli import container
 from feltalgo.errors import FeltError, JobError
 
@@ -54,7 +53,7 @@ def run(args: Namespace) -> None:
         state = _state(job, states)
         if job.vertical is not None:
             from feltalgo.vertical.train import train
-        with files.writing(args.outputs / RESULT) as out:
+        with container.writing(args.outputs / RESULT, global_model=policy.single_dataset) as out:
             train(open_dataset(tables[0]), job, state, policy, out)
     print(f"Wrote {args.outputs / RESULT}")
 

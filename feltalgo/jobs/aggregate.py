@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from feltalgo import files
+from feltalgo import outputs
 from feltalgo.jobs import archive
 from feltalgo.protocol.keys import PrivateKey
 from feltalgo.protocol.seal import Opened
@@ -31,5 +31,5 @@ def aggregate(
     for path in updates:
         with archive.result(path) as file:
             total.add(Opened(file, key, (names or {}).get(path, str(path))))
-    with files.writing(out) as file:
+    with outputs.GLOBAL_MODEL.writing(out) as file:
         total.write(file)

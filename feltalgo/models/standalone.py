@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from feltalgo import files
+from feltalgo import files, outputs
 from feltalgo.documents import OBJECT, Document
 from feltalgo.errors import MISFITS, FeltError, ProtocolError
 from feltalgo.learners.attributes import read_attributes
@@ -101,4 +101,4 @@ class Model:
 
 def save(model: Any, path: files.PathLike) -> None:
     """Write an estimator that `run` or `load_model` returned as a file that loads anywhere, with no key."""
-    files.write(path, (model if isinstance(model, Model) else Model.of(model)).dumps())
+    outputs.MODEL.write(path, (model if isinstance(model, Model) else Model.of(model)).dumps())

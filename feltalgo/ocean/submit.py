@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from feltalgo import files
+from feltalgo import outputs
 from feltalgo.jobs import archive
 from feltalgo.ocean.parties import OceanAggregator
 from feltalgo.ocean.settings import OceanSettings
@@ -29,9 +29,11 @@ def submit(
             hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
     admission.close()
     identity = {"sites": sorted(hashes)}
-    with RunFolder.open(Path(f"{out}.run", digest(identity)[:12]), identity) as folder:
+    with RunFolder.open(
+        Path(outputs.beside(out, ".run") or "feltalgo.run", digest(identity)[:12]), identity
+    ) as folder:
         round = folder.round(1)
         if not round.model.exists():
             aggregator.aggregate(updates, round, progress)
-        with round.model.open("rb") as model, files.writing(out) as copy:
+        with round.model.open("rb") as model, outputs.GLOBAL_MODEL.writing(out) as copy:
             shutil.copyfileobj(model, copy)

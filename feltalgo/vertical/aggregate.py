@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from feltalgo import files
+from feltalgo import outputs
 from feltalgo.documents import HEX32, OBJECT, TEXT, dumps, one_of, whole
 from feltalgo.errors import ProtocolError
 from feltalgo.jobs import aggregate as sums
@@ -53,7 +53,7 @@ def aggregate(
             products = _multiplied(opened)
             total = _added(opened, 1 + len(products))
             total.vector.add(Vector.encode(np.append(0, products)).words)
-    with files.writing(out) as file:
+    with outputs.GLOBAL_MODEL.writing(out) as file:
         global_model.write(file, [total], [update.header.get("envelope", TEXT) for update in opened])
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from feltalgo import files
+from feltalgo import files, outputs
 from feltalgo.documents import BOOLEAN, OBJECT, Document, dumps, whole
 from feltalgo.errors import JobError, ProtocolError, quoted
 from feltalgo.learners.base import Learner
@@ -102,7 +102,7 @@ class Joint:
             [moments.origin, moments.offset, moments.scatter.ravel(), self.squares.ravel()]
         )
         start = framing.start("joint", dumps(header | {"facts": self.facts}))
-        files.write(path, start + values.astype("<f8").tobytes(), private=True)
+        outputs.JOINT.write(path, start + values.astype("<f8").tobytes())
 
     @classmethod
     def load(cls, path: files.PathLike) -> "Joint":
