@@ -57,7 +57,7 @@ def silence() -> Iterator[None]:
             os.dup2(nowhere.fileno(), descriptor)
         try:
             yield
-        except (FeltError, KeyboardInterrupt):
+        except (FeltError, KeyboardInterrupt, MemoryError):
             raise
         except BaseException as fault:  # A panic in the table reader is no Exception.
             if isinstance(fault, OSError) and fault.errno:

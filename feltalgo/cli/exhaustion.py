@@ -8,7 +8,10 @@ import os
 import re
 import signal
 import sys
+import warnings
 from collections.abc import Callable
+
+from feltalgo.errors import ProtocolError
 
 MESSAGE = (
     "The command ran out of memory or threads. Raise the limit (`ulimit -v`, `-d` or `-u`; on Ocean, --memory), "
@@ -17,7 +20,7 @@ MESSAGE = (
 _SIGNS = re.compile(
     r"cannot allocate memory|out of memory|memory allocation|allocation error|bad_alloc|failed to map segment"
     r"|cannot map zero-fill|can't start new thread|(failed to|could not|can't) spawn|ThreadPoolBuildError"
-    r"|Resource temporarily unavailable",
+    r"|Polars binary is missing",
     re.IGNORECASE,
 )
 _REQUESTS_TO_STOP = {signal.SIGINT, signal.SIGTERM}
@@ -26,11 +29,14 @@ _PR_SET_PDEATHSIG = 1
 
 def is_cause(error: BaseException | None) -> bool:
     """Whether a lack of memory or threads lies behind an error, even one that was reworded on its way up."""
-    while error is not None:
+    # A damaged file may claim any size, and its reader has then said that it is damaged.
+    while error is not None and not isinstance(error, ProtocolError):
         if isinstance(error, MemoryError):
             return True
-        # Our own messages may quote a remote job's failure, or a column's name.
-        if not type(error).__module__.startswith("feltalgo") and _SIGNS.search(str(error)):
+        # Other errors may quote a cell or a remote job's log, where these words mean nothing.
+        is_from_the_system = isinstance(error, ImportError | OSError | RuntimeError | Warning)
+        is_panic = type(error).__name__ == "PanicException"
+        if (is_from_the_system or is_panic) and _SIGNS.search(str(error)):
             return True
         error = error.__context__
     return False
@@ -62,6 +68,8 @@ def _run_as_child(command: Callable[[], int], native_log: int, said: int) -> int
     encoding = sys.stderr.encoding
     sys.stderr = open(os.dup(2), "w", buffering=1, encoding=encoding, errors="backslashreplace")  # noqa: SIM115
     os.dup2(native_log, 2)
+    # When its library does not fit in memory, polars only warns, and then fails on every table.
+    warnings.filterwarnings("error", "Polars binary is missing")
     try:
         import ctypes
 
