@@ -16,12 +16,21 @@ def configure(parser: ArgumentParser) -> None:
     job.add_argument("--model", action="append", metavar="NAME", help="such as Ridge, Summary or Mean,Std")
     job.add_argument("--job", metavar="FILE", help="the job as JSON; the flags below override it")
     parser.add_argument("--out", required=True, metavar="FILE", help="where to write the stand-alone model")
-    parser.add_argument("--target", metavar="COLUMN", help="a name, or an index from 0 or back from -1")
+    parser.add_argument(
+        "--target",
+        type=_target,
+        metavar="COLUMN",
+        help="a name, or a position from 0 or back from -1; name:2 and position:2 say which, here and below",
+    )
     parser.add_argument(
         "--param", action="append", default=[], metavar="NAME=VALUE", help="one of init_params"
     )
-    parser.add_argument("--feature", action="append", metavar="COLUMN", help="use this column; default: all")
-    parser.add_argument("--exclude", action="append", metavar="COLUMN", help="leave this column out")
+    parser.add_argument(
+        "--feature", action="append", type=_column, metavar="COLUMN", help="use this column; default: all"
+    )
+    parser.add_argument(
+        "--exclude", action="append", type=_column, metavar="COLUMN", help="leave this column out"
+    )
     parser.add_argument("--rounds", type=int, metavar="N", help="the most rounds to spend, profile included")
     parser.add_argument("--scale", action="store_true", default=None, help="standardise the numeric columns")
     parser.add_argument(
@@ -53,6 +62,21 @@ def run(args: Namespace) -> None:
         print(f"Score on the training rows: {score['name']} {score['value']:.4f}.{verdict}")
 
 
+def _column(word: str) -> str | dict[str, int]:
+    """A column as a job gives it. `name:2` is the one named 2, and `position:2` the third, whatever its name."""
+    if match := re.fullmatch(r"position:(-?\d{1,6})", word):
+        return {"position": int(match[1])}
+    # Only a word that could be misread loses the prefix, so a column may still be named "name:first".
+    if match := re.fullmatch(r"name:((?:name:|position:)*-?\d+)", word):
+        return match[1]
+    return word
+
+
+def _target(word: str) -> str | int | dict[str, int]:
+    """A bare number is a position or a name, whichever the table has."""
+    return int(word) if re.fullmatch(r"-?\d{1,6}", word) else _column(word)
+
+
 def _job(args: Namespace) -> dict[str, Any]:
     asked = sites.rows(args) | (
         {} if args.required_score is None else {"required_score": args.required_score}
@@ -74,8 +98,7 @@ def _job(args: Namespace) -> dict[str, Any]:
         raise JobError("--param goes with --model. With --job, write init_params in the file.")
     else:
         job = Job.parse(read_small(args.job, JobError)).values
-    target = int(args.target) if args.target and re.fullmatch(r"-?\d{1,6}", args.target) else args.target
-    flags: dict[str, Any] = {"target_column": target, "features": args.feature}
+    flags: dict[str, Any] = {"target_column": args.target, "features": args.feature}
     flags |= {name: getattr(args, name) for name in ("exclude", "rounds", "scale", "evaluate", "inference")}
     if vertical:
         flags["vertical"] = (job.get("vertical") or {}) | asked
