@@ -8,6 +8,7 @@ from feltalgo.errors import JobError, TableError, quoted
 from feltalgo.jobs.policy import Policy
 from feltalgo.jobs.site import Selection, Site
 from feltalgo.learners.base import Learner
+from feltalgo.learners.job import Position
 from feltalgo.learners.profile import Profile, check_classes
 from feltalgo.rows.schema import MAX_COLUMNS, Column, LacksLevel, Schema, find_columns
 from feltalgo.tables import Table, column_key
@@ -91,10 +92,12 @@ def _find(column: str | int, table: Table) -> str:
     if isinstance(column, str):
         return find_columns([column], table.names)[0]
     found = {table.names[column]} if -len(table.names) <= column < len(table.names) else set()
-    found |= {str(column)} & set(table.names)  # Such as a year.
+    if not isinstance(column, Position):
+        found |= {str(column)} & set(table.names)  # Such as a year.
     if len(found) > 1:
         raise TableError(
-            f"{column} is one column's position and another's name. Give the name as text: \"{column}\"."
+            f"{column} is one column's position and another's name. Write name:{column} or position:{column} "
+            f'on the command line; in a job, "{column}" or {{"position": {column}}}.'
         )
     if found:
         return found.pop()

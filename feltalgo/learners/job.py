@@ -12,6 +12,7 @@ from feltalgo.documents import (
     OBJECT,
     TEXT,
     Document,
+    Rule,
     dumps,
     list_of,
     object_of,
@@ -30,8 +31,18 @@ _KEYS = (
     "scale", "method", "weighting", "rounds", "evaluate", "cross_validate", "inference", "vertical",
 )  # fmt: skip
 _FROM_RUN = ("round", "state", "lead")
-_COLUMN = TEXT | whole(-(10**6), 10**6)
+_INDEX = whole(-(10**6), 10**6)
+_POSITION = Rule('{"position": N}', lambda v: object_of(_INDEX).holds(v) and list(v) == ["position"])
+_COLUMN = TEXT | _INDEX | _POSITION
 _NAMES = list_of(TEXT, least=1, most=16)
+
+
+class Position(int):
+    """A column's position, even in a table where another column has this number as its name."""
+
+
+def _column(given: Any) -> Any:
+    return Position(given["position"]) if isinstance(given, dict) else given
 
 
 @dataclass(frozen=True)
@@ -83,10 +94,10 @@ class Job:
             values={key: value for key, value in job.values.items() if key not in ("state", "lead")},
             names=names,
             params=params,
-            target=job.get("target_column", _COLUMN, None),
+            target=_column(job.get("target_column", _COLUMN, None)),
             public_key=None if key is None else PublicKey.parse(key, 'The job\'s "public_key"'),
-            features=features and tuple(features),
-            exclude=tuple(job.get("exclude", list_of(_COLUMN), ())),
+            features=features and tuple(map(_column, features)),
+            exclude=tuple(map(_column, job.get("exclude", list_of(_COLUMN), ()))),
             classes=classes,
             categories={column_key(name): ordered(levels or ()) for name, levels in categories.items()},
             fill={
