@@ -5,6 +5,7 @@ Call a kind's `check` before any work is done or paid for. Its `write` and `writ
 
 import csv
 import errno
+import fcntl
 import io
 import os
 import re
@@ -44,7 +45,7 @@ class Kind:
         try:
             if not is_stream(path):
                 self._check_file(path)
-            elif _descriptor(path) is None and not os.access(path, os.W_OK):
+            elif not _is_writable_stream(path):
                 raise FeltError(f"{path} is read-only. Name another file, or make it writable.")
         except OSError as error:
             raise FeltError(f"{path}: {error.strerror}. Check the path and its permissions.") from None
@@ -120,6 +121,12 @@ def _descriptor(path: PathLike) -> int | None:
             break
         name = os.path.join(folder, os.readlink(name))
     return None
+
+
+def _is_writable_stream(path: PathLike) -> bool:
+    if (descriptor := _descriptor(path)) is None:
+        return os.access(path, os.W_OK)
+    return (fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE) != os.O_RDONLY
 
 
 def _has_hard_links(path: PathLike) -> bool:

@@ -20,7 +20,9 @@ MESSAGE = (
 _SIGNS = re.compile(
     r"cannot allocate memory|out of memory|memory allocation|allocation error|bad_alloc|failed to map segment"
     r"|cannot map zero-fill|can't start new thread|(failed to|could not|can't) spawn|ThreadPoolBuildError"
-    r"|Polars binary is missing",
+    r"|Polars binary is missing"
+    # Python itself says these when an allocation fails deep inside an import.
+    r"|error return without exception set|without setting an exception",
     re.IGNORECASE,
 )
 _REQUESTS_TO_STOP = {signal.SIGINT, signal.SIGTERM}
@@ -34,7 +36,7 @@ def is_cause(error: BaseException | None) -> bool:
         if isinstance(error, MemoryError):
             return True
         # Other errors may quote a cell or a remote job's log, where these words mean nothing.
-        is_from_the_system = isinstance(error, ImportError | OSError | RuntimeError | Warning)
+        is_from_the_system = isinstance(error, ImportError | OSError | RuntimeError | SystemError | Warning)
         is_panic = type(error).__name__ == "PanicException"
         if (is_from_the_system or is_panic) and _SIGNS.search(str(error)):
             return True

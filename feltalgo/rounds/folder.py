@@ -137,6 +137,8 @@ def place(folder: PathLike | None, out: PathLike | None, name: str, *, paid: boo
             yield Path(temporary)
         return
     path = Path(parent or "feltalgo.run", name)
+    if os.path.lexists(path.parent) and not path.parent.is_dir():
+        raise FeltError(f"{path.parent} is where the run's folder would go. Name another with --folder.")
     resumed = path.exists()
     owns_parent = resumed or not path.parent.exists()
     try:
