@@ -20,7 +20,7 @@ MESSAGE = (
 _SIGNS = re.compile(
     r"cannot allocate memory|out of memory|memory allocation|allocation error|bad_alloc|failed to map segment"
     r"|cannot map zero-fill|can't start new thread|(failed to|could not|can't) spawn|ThreadPoolBuildError"
-    r"|Polars binary is missing"
+    r"|kind: WouldBlock|Polars binary is missing"
     # Python itself says these when an allocation fails deep inside an import.
     r"|error return without exception set|without setting an exception",
     re.IGNORECASE,
