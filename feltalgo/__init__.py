@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from feltalgo.api import discover, evaluate, join, predict_joined, run
     from feltalgo.site.policy import Policy
     from feltalgo.analyst.loading import load_model
-    from feltalgo.models.standalone import save as save_model
+    from feltalgo.models.retrained import save_model
     from feltalgo.rows.folds import fold_of
     from feltalgo.tables.options import ReadOptions
 
@@ -38,7 +38,7 @@ _HOMES = {
     "fold_of": "rows.folds.fold_of",
     "load_model": "analyst.loading.load_model",
     "run": "api.run",
-    "save_model": "models.standalone.save",
+    "save_model": "models.retrained.save_model",
 }
 
 

@@ -42,3 +42,8 @@ def listed(names: Iterable[object]) -> str:
     shown = [quoted(name) for name in names]
     more = f" and {len(shown) - 20:,} more" if len(shown) > 20 else ""
     return ", ".join(shown[:20]) + more
+
+
+def counted(n: int, noun: str) -> str:
+    """A count with its noun: "1 site", "1,200 sites"."""
+    return f"1 {noun}" if n == 1 else f"{n:,} {noun}s"

@@ -66,8 +66,7 @@ class Notes:
     def report(self, job: Job, schema: Schema) -> dict[str, Any]:
         """The report's entries on the rows, with its "warnings"."""
         numbers = {column.name for column in schema.columns if column.kind != "category"}
-        keeps_gaps = job.model.query == "summary" or (job.plugin and job.plugin.keeps_gaps)
-        filled = [] if keeps_gaps else [name for name in self.flagged("gaps") if name in numbers]
+        filled = [] if job.keeps_gaps else [name for name in self.flagged("gaps") if name in numbers]
         n_recoded = self.counts["n_recoded"]
         return {
             "n_sites": self.n_sites,

@@ -7,7 +7,7 @@ import numpy as np
 from feltalgo.errors import JobError, quoted
 from feltalgo.estimators.build import blank
 from feltalgo.jobs.job import Job
-from feltalgo.learners.histograms import histogram
+from feltalgo.sums.histograms import histogram
 from feltalgo.learners.regressors import scores
 from feltalgo.protocol.ring import Floats
 from feltalgo.queries.score import ERROR_POINTS, MAX_AUC_CLASSES

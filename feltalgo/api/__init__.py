@@ -1,139 +1,117 @@
 """The public functions. Vertical federation and Ocean are imported only by the calls that need them."""
 
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from feltalgo.api.conduct import conduct
-from feltalgo.api.options import Options
-from feltalgo.api.parties import are_dids, given_policies, ocean_sites
-from feltalgo.errors import FeltError, JobError
+from feltalgo import outputs
+from feltalgo.api.federation import model_given, run_federation
+from feltalgo.api.options import Options, Policies, Reading, to_stderr
+from feltalgo.api.vertical import are_joint_moments, discover, join, predict_joined, vertical_model
+from feltalgo.files import PathLike
 from feltalgo.jobs.job import Job
-from feltalgo.analyst.loading import read_model
-from feltalgo.models.standalone import Model, save
-from feltalgo.protocol.framing import kind_of
-from feltalgo.protocol.update import digest
+from feltalgo.models.standalone import Model
+from feltalgo.rounds.parties import Progress, Sites
 from feltalgo.rounds.plans import Scoring, Training
-from feltalgo.rounds.local import LocalSites
-from feltalgo.rounds.parties import Sites
 
 if TYPE_CHECKING:
-    import polars as pl
+    from feltalgo.ocean import OceanSettings
 
-    from feltalgo.vertical.joint import Joint
-    from feltalgo.vertical.offer import Offer
+__all__ = ["Options", "are_joint_moments", "discover", "evaluate", "join", "predict_joined", "run", "train_model"]
 
 
-def run(job: dict[str, Any], sites: Sequence[Any], **options: Any) -> Any:
-    """Train a model on paths, data frames or Ocean DIDs, and return it as a fitted scikit-learn estimator.
+def run(
+    job: dict[str, Any],
+    sites: Sequence[Any],
+    *,
+    out: PathLike | None = None,
+    folder: PathLike | None = None,
+    key: PathLike | None = None,
+    aggregator: PathLike | None = None,
+    read: Reading = None,
+    policy: Policies = None,
+    ocean: "OceanSettings | None" = None,
+    progress: Progress | None = to_stderr,
+) -> Any:
+    """Train a model across sites, in as many rounds as it needs.
 
-    The job needs no key. `feltalgo.api.Options` lists the options.
+    Args:
+        job: What to train, as docs/jobs.md describes. It needs no key.
+        sites: One path or data frame for each site, or their DIDs on Ocean.
+        out: Where to write the stand-alone model.
+        folder: The run folder, from which a run resumes. By default it is beside `out`.
+        key: The analyst's key file. By default the user's own, made on first use.
+        aggregator: The aggregation key's file, or the URL of an aggregation service.
+        read: How local tables are read: one `ReadOptions` for all, a list with one for each, or a mapping by path.
+        policy: A `Policy` or its file for local tables; in a vertical job, one for each. By default a run is exact.
+        ocean: Where DIDs are run, and what may be spent.
+        progress: Takes each line of progress. None keeps quiet.
+
+    Returns:
+        The fitted scikit-learn estimator, or a Pipeline that takes the raw columns. Its `report_` tells how it
+        was trained, and holds the notes that the analyst should read.
+
+    Raises:
+        FeltError: For bad input or a refusal, with the cause and the remedy.
+
+    Example:
+        >>> job = {"model_definition": {"model_name": "Ridge"}, "target_column": "price"}
+        >>> model = feltalgo.run(job, ["north.csv", "south.csv"])
     """
-    return train_model(job, sites, Options(**options)).estimator()
+    options = Options(
+        out=out, folder=folder, key=key, aggregator=aggregator, read=read, policy=policy, ocean=ocean, progress=progress
+    )
+    return train_model(Job.parse(job), sites, options).estimator()
 
 
 def evaluate(
-    model: Any, sites: Sequence[Any], *, metrics: Sequence[str] = (), **options: Any
-) -> dict[str, Any]:
-    """Score a model, or a model's file, on all rows of some sites. It takes one round."""
-    chosen = Options(**options)
-    scored = _model(model, chosen)
-
-    def course(job: dict[str, Any], _: Sites) -> Scoring:
-        return Scoring(scored, job, list(metrics) or True)
-
-    job = scored.job | {"evaluate": True}
-    return conduct(course, job, sites, chosen, also=digest(scored.dumps().decode()))
-
-
-def discover(sites: Sequence[Any], **options: Any) -> "dict[str, Offer]":
-    """What each site's policy offers to vertical jobs. This costs nothing."""
-    from feltalgo.vertical.plans import offers_of
-
-    chosen = Options(**options)
-    if are_dids(sites):
-        return offers_of(ocean_sites(sites, chosen).policies(), sites)
-    if len(policies := given_policies(chosen) or []) != len(sites):
-        raise FeltError("Offers are in the sites' policies. Give DIDs, or a policy for each local table.")
-    return offers_of(policies, LocalSites(sites, None, None).names)
-
-
-def join(job: dict[str, Any], sites: Sequence[Any], **options: Any) -> "Joint":
-    """The joint moments of a vertical job. `run` takes them in place of the sites, and then spends no round."""
-    from feltalgo.vertical.plans import Joining, offers_of
-
-    def course(job: dict[str, Any], at: Sites) -> Joining:
-        return Joining(job, offers_of(at.policies(), at.names))
-
-    if not are_dids(sites) and len(sites) == 1:
-        raise JobError(
-            "A vertical job needs two or more sites, or the .joint file of an earlier run. Give those."
-        )
-    chosen = Options(**options)
-    joint = conduct(course, {"vertical": {}} | job, sites, chosen)
-    if chosen.out is not None:
-        joint.save(chosen.out)
-    return joint
-
-
-def predict_joined(
     model: Any,
     sites: Sequence[Any],
     *,
-    id: str | list[str] | None = None,
-    where: dict[str, Any] | None = None,
-    sample: int | None = None,
-    **options: Any,
-) -> "pl.DataFrame":
-    """An "id" and a "prediction" for each person that the sites share. Every site's policy must allow it."""
-    from feltalgo.vertical.plans import Predicting, offers_of
+    metrics: Sequence[str] = (),
+    out: PathLike | None = None,
+    folder: PathLike | None = None,
+    key: PathLike | None = None,
+    aggregator: PathLike | None = None,
+    read: Reading = None,
+    policy: Policies = None,
+    ocean: "OceanSettings | None" = None,
+    progress: Progress | None = to_stderr,
+) -> dict[str, Any]:
+    """Score a model on all rows of some sites, in one round. The sites must allow --weights.
 
-    chosen = Options(**options)
-    scored = _model(model, chosen)
+    Args:
+        model: An estimator that `run` or `load_model` returned, or a model's file.
+        sites: One path or data frame for each site, or their DIDs on Ocean.
+        metrics: Which scores to give, such as "auc". By default all that fit the model.
+        out: Only names the place of the run folder. This and the other arguments are as for `run`.
 
-    def course(job: dict[str, Any], at: Sites) -> Predicting:
-        return Predicting(scored, job, offers_of(at.policies(), at.names))
+    Returns:
+        The scores by name, with "n_rows", "n_sites" and any "warnings".
 
-    rows = {"id": id or scored.report.get("vertical", {}).get("id"), "where": where, "sample": sample}
-    job = scored.job | {
-        "features": scored.schema.names,
-        "target_column": scored.schema.target,
-        "vertical": rows,
-    }
-    return conduct(course, job, sites, chosen, also=digest(scored.dumps().decode()))
+    Example:
+        >>> feltalgo.evaluate("model.json", ["east.csv", "west.csv"])["r2"]
+    """
+    options = Options(
+        out=out, folder=folder, key=key, aggregator=aggregator, read=read, policy=policy, ocean=ocean, progress=progress
+    )
+    scored = model_given(model, options)
+
+    def plan(job: Job, _: Sites) -> Scoring:
+        return Scoring(scored, job, list(metrics))
+
+    return run_federation(plan, Job.parse(scored.job | {"evaluate": True}), sites, options, model=scored)
 
 
-def _model(model: Any, options: Options) -> Model:
-    return read_model(model, options.key) if isinstance(model, str | os.PathLike) else Model.of(model)
+def train_model(job: Job, sites: Sequence[Any], options: Options) -> Model:
+    def plan(job: Job, at: Sites) -> Training:
+        return Training(job, weights=all(policy.weights for policy in at.policies()))
 
-
-def train_model(job: dict[str, Any], sites: Sequence[Any], options: Options) -> Model:
-    if Job.parse(job).vertical is None and not are_joint_moments(sites):
-        model = conduct(lambda job, at: Training(job, weights=at.accept_weights()), job, sites, options)
+    outputs.MODEL.check(options.out)
+    if job.vertical is None and not are_joint_moments(sites):
+        model = run_federation(plan, job, sites, options)
     else:
-        model = _vertical_model(job, sites, options)
-    for note in model.report["warnings"] if options.progress else ():
-        options.progress(f"Note: {note}")  # type: ignore[misc]
-    return model
-
-
-def are_joint_moments(sites: Sequence[Any]) -> bool:
-    """Whether the result of `join`, or its file, stands in place of the sites."""
-    if are_dids(sites) or len(sites) > 1:
-        return False
-    if isinstance(sites[0], str | os.PathLike):
-        return os.path.isfile(sites[0]) and kind_of(sites[0]) == "joint"
-    return type(sites[0]).__module__ == "feltalgo.vertical.joint"
-
-
-def _vertical_model(job: dict[str, Any], sites: Sequence[Any], options: Options) -> Model:
-    from feltalgo.vertical.joint import Joint
-
-    if are_joint_moments(sites):
-        model = (sites[0] if isinstance(sites[0], Joint) else Joint.load(sites[0])).fit(job)
-    else:
-        beside = options.out and f"{os.fspath(options.out)}.joint"
-        model = join(job, sites, **vars(options) | {"out": beside}).fit(job, rounds=2)
-    if options.out is not None:
-        save(model, options.out)
+        model = vertical_model(job, sites, options)
+    if options.progress:
+        for note in model.report["warnings"]:
+            options.progress(f"Note: {note}")
     return model

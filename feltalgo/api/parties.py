@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from feltalgo.api.options import Options
@@ -32,7 +31,7 @@ def given_policies(options: Options) -> list[Policy] | None:
 
 def local_parties(
     sources: Sequence[Any], options: Options, job: Job
-) -> tuple[Sites, Aggregator | None, dict[str, Any]]:
+) -> tuple[Sites, Aggregator | None]:
     """With no aggregator named, the run makes a key for one."""
     policies = given_policies(options)
     if job.vertical is not None:
@@ -43,7 +42,7 @@ def local_parties(
         raise FeltError("Only in a vertical job does each local site have its own policy. Give one for all.")
     else:
         sites = LocalSites(sources, options.read, policies[0] if policies else None)
-    policy = sites.policy
+    policy = sites.policies()[0]
     if policy.single_dataset != (len(sources) == 1):
         raise FeltError(
             "A federation needs at least two sites. One table alone is taken only under a single-dataset policy "
@@ -53,9 +52,8 @@ def local_parties(
     if options.aggregator is not None and not policy.single_dataset:
         aggregator, public_key = _named_aggregator(options.aggregator, sites.names, job)
         if options.policy is None:
-            sites.policy = replace(policy, aggregation_key=public_key)
-    rules = "".join(dict.fromkeys(one.dumps().decode() for one in sites.policies()))
-    return sites, aggregator, {"policy": rules, "read": options.read and options.read.to_json()}
+            sites.seal_to(public_key)
+    return sites, aggregator
 
 
 def ocean_sites(dids: Sequence[str], options: Options) -> Sites:
@@ -74,7 +72,7 @@ def ocean_sites(dids: Sequence[str], options: Options) -> Sites:
 
 def ocean_parties(
     dids: Sequence[str], options: Options, job: Job
-) -> tuple[Sites, Aggregator | None, dict[str, Any]]:
+) -> tuple[Sites, Aggregator | None]:
     """With no aggregator named, the updates are handed over."""
     from feltalgo import ocean
 
@@ -86,7 +84,7 @@ def ocean_parties(
             "key, or one site that allows single-dataset training. Choose other sites."
         )
     if keys == {None} or options.aggregator is None:
-        return sites, NoAggregator() if keys == {None} else None, {}
+        return sites, NoAggregator() if keys == {None} else None
     aggregator, public_key = _named_aggregator(options.aggregator, sites.names, job)
     if keys != {public_key}:
         raise FeltError(
@@ -94,7 +92,7 @@ def ocean_parties(
         )
     if isinstance(aggregator, KeyHolder) and options.ocean and options.ocean.aggregation_algorithm:
         aggregator = ocean.OceanAggregator(options.ocean, PrivateKey.load(options.aggregator))
-    return sites, aggregator, {}
+    return sites, aggregator
 
 
 def _named_aggregator(where: PathLike, names: Sequence[str], job: Job) -> tuple[Aggregator, PublicKey]:

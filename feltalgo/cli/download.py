@@ -4,9 +4,10 @@ import tempfile
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from feltalgo import ocean
+from feltalgo import ocean, outputs
+from feltalgo.analyst.loading import read_model
 from feltalgo.cli import ocean_options
-from feltalgo.models import load_model, standalone
+from feltalgo.models import standalone
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -20,9 +21,10 @@ def run(args: Namespace) -> None:
     ocean.require_extra()
     from feltalgo.ocean.download import download
 
+    outputs.MODEL.check(args.out)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "global-model")
         with path.open("wb") as file:
             download(args.job, ocean_options.settings(args), file)
-        standalone.save(load_model(path, key=args.key), args.out)
+        standalone.save(read_model(path, key=args.key), args.out)
     print(f"Wrote {args.out}")

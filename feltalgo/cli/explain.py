@@ -2,27 +2,38 @@
 
 from collections.abc import Iterable, Iterator
 
-from feltalgo.errors import quoted
-from feltalgo.site.policy import AVERAGE, Policy
+from feltalgo.errors import counted, quoted
 from feltalgo.site.filters import Filter
-
-_FITTED_AT_THE_SITE = (
-    "LogisticRegression",
-    "PoissonRegressor",
-    "SGDClassifier",
-    "MLPClassifier",
-    "MLPRegressor",
-)
+from feltalgo.site.policy import MIN_COUNT, MIN_ROWS, Policy
 
 
 def explain(policy: Policy) -> list[str]:
     """One statement a line. A line that starts with "Risk:" says what the line before it gives away."""
+    lines = [*_level(policy), *_who(policy), *_floors(policy)]
     if policy.vertical is None:
-        return [*_who(policy), *_floors(policy), *_columns(policy), *_filters(policy), *_learners(policy)]
+        return [*lines, *_columns(policy), *_filters(policy), *_learners(policy)]
     from feltalgo.vertical.offer import Offer
 
-    offer = ["Only vertical jobs are taken, on the terms below.", *Offer.parse(policy.vertical).explain()]
-    return [*_who(policy), *_floors(policy), *_filters(policy), *offer]
+    return [*lines, *_filters(policy), *Offer.parse(policy.vertical).explain()]
+
+
+def _level(policy: Policy) -> Iterator[str]:
+    if policy.vertical is not None:
+        yield "Level: vertical. Only vertical jobs are taken, on the terms below."
+    elif policy.weights:
+        yield "Level: trusted. Your site answers every query exactly, and the analyst may send weights."
+        yield "Risk: an analyst who tries can single out any row or site, whatever the floors. Allow only one whom you trust."
+    else:
+        yield (
+            "Level: fixed sums. All jobs together tell no more than one set of sums, in which no row stands alone. "
+            "The analyst may send no weights: nothing is fitted or scored here."
+        )
+        yield (
+            "Risk: the sums are exact. They show the product of two columns that only one row fills, roughly where "
+            "the middles of a Summary's groups are, and a row to someone who knows all the others."
+        )
+    if policy.version == 1:
+        yield "This is a version 1 policy, and it keeps its floors, stated or default."
 
 
 def _who(policy: Policy) -> Iterator[str]:
@@ -51,21 +62,25 @@ def _who(policy: Policy) -> Iterator[str]:
 
 
 def _floors(policy: Policy) -> Iterator[str]:
-    yield f"A job needs at least {_rows(policy.min_rows)}, and more rows than it uses columns."
-    if policy.min_rows < Policy.min_rows:
-        yield f"Risk: this is below the usual {Policy.min_rows}. The sums of so few rows nearly spell them out."
+    is_trusted = policy.weights and policy.vertical is None
+    if is_trusted and policy.min_rows == 1:
+        yield "A table of any size takes part."
+    else:
+        yield f"A job needs at least {counted(policy.min_rows, 'row')}, and more rows than columns."
+    if policy.min_rows < MIN_ROWS and not is_trusted:
+        yield f"Risk: this is below the usual {MIN_ROWS}. The sums of so few rows nearly spell them out."
     if policy.min_count > 1:
         yield (
             f"A category, class, flag or gap that fewer than {policy.min_count} rows hold is replaced by its "
-            "column's commonest value or mean. Other category names go to the analyst."
+            "column's commonest value or mean. Other category names go to the analyst. Where that may change over "
+            "1% of a job's outcomes, the analyst is given no model."
         )
-        yield "Risk: each column is judged alone. A rare combination of columns can still show a row."
     else:
         yield "Rare values are left as they are."
-    if policy.min_count < Policy.min_count:
+    if policy.min_count < MIN_COUNT:
         yield (
-            f"Risk: the usual floor is {Policy.min_count}. A category that only {_rows(policy.min_count)} hold"
-            f"{'s' * (policy.min_count == 1)} goes to the analyst by name, and its sums show each value in those rows."
+            f"Risk: the usual floor is {MIN_COUNT}. A category of only {counted(policy.min_count, 'row')} goes to the "
+            "analyst by name, and its sums show the values in it."
         )
 
 
@@ -77,6 +92,8 @@ def _columns(policy: Policy) -> Iterator[str]:
     else:
         yield "Jobs may use every column."
         yield "Risk: that includes any names, addresses and free text. Drop what no model needs."
+    if policy.complete:
+        yield f"No job sees a row with a gap in any of these columns: {_listed(policy.complete)}."
 
 
 def _filters(policy: Policy) -> Iterator[str]:
@@ -101,23 +118,8 @@ def _learners(policy: Policy) -> Iterator[str]:
         yield "Jobs may use any learner in the image."
     else:
         yield f"Jobs may use only these learners: {_listed(policy.learners)}."
-    if fitted := list(filter(policy.allows, _FITTED_AT_THE_SITE)):
-        yield (
-            f"Risk: a fit of {' or '.join(fitted)} is made at your site with the analyst's settings, and can be "
-            "steered to depend on single rows. A list of other learners rules that out."
-        )
-    if policy.aggregation_key and (fitted or policy.allows(AVERAGE)):
-        yield "Risk: several averages of the sites' own fits can be parted into what each site holds."
-    if policy.weights:
-        yield "The analyst may send weights, which further rounds of training and scoring need."
-        yield "Risk: chosen weights can single out any row, whatever the floors. Allow them only to someone you trust."
-    else:
-        yield "The analyst may send no weights: each model gets one round of training, and none is scored here."
 
 
 def _listed(names: Iterable[str]) -> str:
+    """All of them, since the owner approves each."""
     return ", ".join(map(quoted, names)) or "none"
-
-
-def _rows(count: int) -> str:
-    return f"{count:,} row{'s' * (count > 1)}"

@@ -2,13 +2,13 @@ from argparse import ArgumentParser, Namespace
 from importlib import import_module
 from pathlib import Path
 
-from feltalgo import files
+from feltalgo import outputs
 from feltalgo.cli import saved
 from feltalgo.errors import FeltError
 from feltalgo.analyst.loading import read_model
 from feltalgo.models.standalone import Model
 
-_FOREIGN = ("onnx", "skops")
+_KINDS = {"json": outputs.MODEL, "onnx": outputs.ONNX, "skops": outputs.SKOPS}
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -16,21 +16,24 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--out", required=True, metavar="FILE", help="where to write the model")
     parser.add_argument(
         "--format",
-        choices=("json", *_FOREIGN),
+        choices=list(_KINDS),
         help="default: the ending of FILE, or else json (stand-alone)",
     )
 
 
 def run(args: Namespace) -> None:
     saved.keep_inputs(args.out, args.model, args.key)
-    model, form = read_model(args.model, args.key), args.format or Path(args.out).suffix[1:].lower()
-    files.write(args.out, _foreign(model, form) if form in _FOREIGN else model.dumps())
+    ending = Path(args.out).suffix[1:].lower()
+    form = args.format or (ending if ending in _KINDS else "json")
+    _KINDS[form].check(args.out)
+    model = read_model(args.model, args.key)
+    _KINDS[form].write(args.out, model.dumps() if form == "json" else _foreign(model, form))
     print(f"Wrote {args.out}.")
 
 
 def _foreign(model: Model, form: str) -> bytes:
-    if model.learner.task == "target" or model.learner.keeps_gaps:
-        raise FeltError(f"{model.learner.name} scores no rows, so it has no {form} form. Export it as JSON.")
+    if not model.parsed_job.model.predicts:
+        raise FeltError(f"{model.parsed_job.name} scores no rows, so it has no {form} form. Export it as JSON.")
     try:
         writer = import_module(f"feltalgo.export.to_{form}")
     except ModuleNotFoundError as missing:

@@ -3,16 +3,14 @@
 import hashlib
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
-from dataclasses import fields
 from typing import Any
 
-from feltalgo import files
+from feltalgo import outputs
 from feltalgo.cli import saved
 from feltalgo.documents import Document, read_small
 from feltalgo.errors import PolicyError, quoted
-from feltalgo.site.policy import AVERAGE, FORMAT, Policy
+from feltalgo.site.policy import AVERAGE, MIN_COUNT, MIN_ROWS, Policy
 from feltalgo.jobs.job import Job
-from feltalgo.learners.registry import learner_for
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -35,20 +33,21 @@ def configure(parser: ArgumentParser) -> None:
     )
 
     add = parser.add_argument_group("what a job may do").add_argument
-    add("--min-rows", type=int, metavar="N", help=f"refuse fewer rows (default: {Policy.min_rows})")
+    add("--min-rows", type=int, metavar="N", help=f"refuse fewer rows (default: {MIN_ROWS}; none with --weights)")
     add(
         "--min-count",
         type=int,
         metavar="N",
-        help=f"recode what fewer rows hold (default: {Policy.min_count})",
+        help=f"recode what fewer rows hold (default: {MIN_COUNT}; none with --weights)",
     )
     add("--learners", action="extend", nargs="+", metavar="NAME", help="allow only these (default: all)")
-    add("--weights", action="store_true", help="take the analyst's weights, which can single out rows")
+    add("--weights", action="store_true", help="trust the analyst: answer every query exactly, which can show single rows")
     add("--vertical", metavar="FILE.json", help="this site's offer for vertical learning")
 
     add = parser.add_argument_group("what a job may see", "Repeat a filter for each column.").add_argument
     add("--columns", action="extend", nargs="+", metavar="COLUMN", help="offer only these (default: all)")
     add("--drop", action="extend", nargs="+", metavar="COLUMN", help="never offer these")
+    add("--complete", action="extend", nargs="+", metavar="COLUMN", help="show no job a row with a gap in these")
     add(
         "--clip",
         action="append",
@@ -63,13 +62,14 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     saved.keep_inputs(args.out, args.vertical)
     given = vars(args) | {"filters": _filters(args), "vertical": args.vertical and _offer(args.vertical)}
-    values = {"format": FORMAT} | {one.name: given[one.name] for one in fields(Policy)}
+    usual = Policy(single_dataset=True).to_json()
+    values = {key: given.get(key, value) for key, value in usual.items()}
     policy = Policy.read(Document(values, "The policy", PolicyError, "Correct that flag."))
     for name in set(policy.learners or ()) - {AVERAGE}:
-        learner_for(Job.parse({"model_definition": {"model_name": name}}))
+        Job.parse({"model_definition": {"model_name": name}})  # This refuses an unknown one.
     for key in filter(None, (policy.aggregation_key, policy.analyst_key)):
         key.seal(b"")  # Or else every job would fail, after the policy was published.
-    files.write(args.out, text := policy.dumps())
+    outputs.POLICY.write(args.out, text := policy.dumps())
     sha256 = hashlib.sha256(text).hexdigest()
     print(f"SHA-256: {sha256}\nEntrypoint: /entrypoints/train --policy-sha256 {sha256}")
 

@@ -1,7 +1,6 @@
 """A model's predictions for a table of any size, as CSV."""
 
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, BinaryIO
@@ -11,7 +10,7 @@ import polars as pl
 
 from feltalgo.errors import FeltError, TableError
 from feltalgo.files import PathLike
-from feltalgo.models.features import features
+from feltalgo.models.features import Features
 from feltalgo.models.standalone import Model
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.schema import find_columns
@@ -23,27 +22,24 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 def write_predictions(
     model: Model, table: PathLike | None, options: ReadOptions, out: BinaryIO, *, probabilities: bool
-) -> None:
-    for number, frame in enumerate(_frames(model, table, options, probabilities)):
-        out.write(frame.write_csv(include_header=not number).encode())
-
-
-def _frames(
-    model: Model, table: PathLike | None, options: ReadOptions, probabilities: bool
-) -> Iterator[pl.DataFrame]:
-    learner, estimator = model.learner, model.final_step()
+) -> list[str]:
+    """Write the CSV, and return what its reader should know."""
+    job, estimator = model.parsed_job, model.final_step()
     if probabilities and not hasattr(estimator, "predict_proba"):
-        raise FeltError(f"This {learner.name} gives no probabilities. Leave out --probabilities.")
-    if learner.keeps_gaps:
-        raise FeltError(f"{learner.name} predicts nothing. Read it with `feltalgo show`.")
-    if learner.task == "target":
-        yield pl.DataFrame(dict(zip(learner.job.names, estimator.values_, strict=True)))
-    elif table is None:
-        raise FeltError(f"{learner.name} needs rows to score. Name a table after the model.")
-    else:
-        labels = pl.Series([inert(label) for label in model.schema.classes], strict=False)
-        for X in features(_open(table, options, model), model.schema):
-            yield pl.DataFrame(_columns(estimator, X, labels, probabilities))
+        raise FeltError(f"This {job.name} gives no probabilities. Leave out --probabilities.")
+    if job.model.task == "target":
+        out.write(pl.DataFrame(dict(zip(job.names, estimator.values_, strict=True))).write_csv().encode())
+        return []
+    if not job.model.predicts:
+        raise FeltError(f"{job.name} predicts nothing. Read it with `feltalgo show`.")
+    if table is None:
+        raise FeltError(f"{job.name} needs rows to score. Name a table after the model.")
+    labels = pl.Series([inert(label) for label in model.schema.classes], strict=False)
+    features = Features(_open(table, options, model), model.schema, keep_gaps=model.keeps_gaps)
+    for number, X in enumerate(features):
+        frame = pl.DataFrame(_columns(estimator, X, labels, probabilities))
+        out.write(frame.write_csv(include_header=number == 0).encode())
+    return features.notes()
 
 
 def _open(table: PathLike, options: ReadOptions, model: Model) -> Table:
@@ -62,10 +58,9 @@ def _columns(estimator: Any, X: Floats, labels: pl.Series, probabilities: bool) 
     if labels.is_empty():
         return {"prediction": estimator.predict(X)}
     columns = {"prediction": labels.gather(np.searchsorted(estimator.classes_, estimator.predict(X)))}
-    for label, column in (
-        zip(estimator.classes_, estimator.predict_proba(X).T, strict=True) if probabilities else ()
-    ):
-        columns[inert(f"probability_{label}")] = column
+    if probabilities:
+        for label, column in zip(estimator.classes_, estimator.predict_proba(X).T, strict=True):
+            columns[inert(f"probability_{label}")] = column
     return columns
 
 

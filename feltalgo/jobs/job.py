@@ -24,7 +24,8 @@ _KEYS = (
     "cross_validate", "inference", "vertical", *ROLE_KEYS.values(),
 )  # fmt: skip
 _FROM_RUN = ("round", "state", "lead")
-_COLUMN = TEXT | whole(-(10**6), 10**6)
+_INDEX = whole(-(10**6), 10**6)
+_COLUMN = TEXT | _INDEX | Rule('{"position": N}', lambda v: object_of(_INDEX).holds(v) and list(v) == ["position"])
 _LABEL = TEXT | NUMBER | BOOLEAN
 _NAMES = list_of(TEXT, least=1, most=16)
 _NEEDS = {
@@ -33,6 +34,10 @@ _NEEDS = {
     "inference": '"inference" holds only for an unpenalised, unweighted and unconstrained linear, logistic or Poisson fit',
     "weighting": '"weighting" needs "method": "average"',
 }
+
+
+class Position(int):
+    """A column's position, even in a table where another column has this number as its name."""
 
 
 @dataclass(frozen=True)
@@ -90,11 +95,11 @@ class Job:
             values={key: value for key, value in job.values.items() if key not in ("state", "lead")},
             names=names,
             params=params,
-            target=job.get("target_column", _COLUMN, None),
+            target=_column(job.get("target_column", _COLUMN, None)),
             roles={role: name for role, key in ROLE_KEYS.items() if (name := job.get(key, TEXT, None))},
             public_key=None if key is None else PublicKey.parse(key, 'The job\'s "public_key"'),
-            features=features and tuple(features),
-            exclude=tuple(job.get("exclude", list_of(_COLUMN), ())),
+            features=features and tuple(map(_column, features)),
+            exclude=tuple(map(_column, job.get("exclude", list_of(_COLUMN), ()))),
             classes=classes,
             positive_class=job.get("positive_class", _LABEL, None),
             categories={name: _gap_last(one or ()) for name, one in by_column("categories", LEVELS | NULL).items()},
@@ -144,6 +149,11 @@ class Job:
     def fits_locally(self) -> bool:
         """Whether "method" asks for the average of each site's own fit of a linear model."""
         return self.average and "weighting" not in self.model.options
+
+    @property
+    def keeps_gaps(self) -> bool:
+        """Whether the query takes numbers as they are, unscaled and with their gaps. It then needs a profile round."""
+        return self.plugin.keeps_gaps if self.plugin else self.model.query == "summary"
 
     @property
     def drops_gaps(self) -> bool:
@@ -204,6 +214,10 @@ class Job:
                 raise JobError(f"{self.name} cannot honour init_params {quoted(key)}. Remove it; it takes {known}.")
             if not rules[key].holds(value):
                 raise JobError(f"{self.name} honours {quoted(key)} only as {rules[key].words}. Change it.")
+
+
+def _column(given: Any) -> Any:
+    return Position(given["position"]) if isinstance(given, dict) else given
 
 
 def _gap_last(levels: list[Label]) -> tuple[Label, ...]:

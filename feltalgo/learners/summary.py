@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from feltalgo.learners import histograms
+from feltalgo.sums import histograms
 from feltalgo.learners.base import Fit
 from feltalgo.learners.built_in import Answer, BuiltIn
 from feltalgo.protocol.ring import Floats

@@ -19,15 +19,16 @@ class Encoder(TransformerMixin, BaseEstimator):
     Columns are found by name, whatever their order or letter case. An unseen level sets no feature, and is counted in a warning.
     """
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, keep_gaps: bool = False) -> None:
         self.schema = schema
+        self.keep_gaps = keep_gaps
 
     def fit(self, X: Any = None, y: Any = None) -> "Encoder":
         """The schema was learnt across the sites, and stays as it is."""
         return self
 
     def transform(self, X: Any) -> Floats:
-        features = Features(open_table(X, keep_empty_rows=True), self.schema)
+        features = Features(open_table(X, keep_empty_rows=True), self.schema, keep_gaps=self.keep_gaps)
         matrix = np.concatenate(list(features))
         for note in features.notes():
             warnings.warn(note, stacklevel=2)

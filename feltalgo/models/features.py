@@ -14,7 +14,7 @@ from feltalgo.tables import Table
 class Features:
     """Batches of features, with a row for each of the table's. Other columns are ignored."""
 
-    def __init__(self, table: Table, schema: Schema) -> None:
+    def __init__(self, table: Table, schema: Schema, *, keep_gaps: bool = False) -> None:
         columns = dict(zip(_names(table, schema), schema.columns, strict=True))
         # A few rows cannot be trusted to show a column's kind.
         kinds = {name: column.kind for name, column in columns.items() if column.kind != "category"}
@@ -23,7 +23,7 @@ class Features:
         if schema.version == 1:
             words = {}
         self._cells = Cells(table, list(columns), kinds, words=words, limited=False, version=schema.version)
-        self._encoding = Encoding(schema, self._cells.label, unseen=True, gap_error=_trained_on_no_gaps)
+        self._encoding = Encoding(schema, self._cells.label, unseen=True, keep_gaps=keep_gaps, gap_error=_trained_on_no_gaps)
         self._width = schema.n_features
 
     def __iter__(self) -> Iterator[Floats]:

@@ -2,20 +2,20 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from feltalgo import files
+from feltalgo import files, outputs
 from feltalgo.documents import OBJECT, Document
-from feltalgo.errors import MISFITS, FeltError, ProtocolError
+from feltalgo.errors import MISFITS, ProtocolError
 from feltalgo.estimators.attributes import read_attributes
-from feltalgo.learners.base import Learner
+from feltalgo.estimators.build import build
 from feltalgo.jobs.job import Job
-from feltalgo.learners.registry import learner_for
 from feltalgo.rows.schema import Schema
 
-FORMAT = "feltalgo/model/v1"
+VERSION = 2
 MAX_BYTES = 1 << 30
 
 
@@ -30,54 +30,44 @@ class Model:
     @classmethod
     def parse(cls, raw: bytes, name: str) -> "Model":
         model = Document.parse(raw, name, ProtocolError, "Give a model that feltalgo wrote.")
-        model.check_format(FORMAT)
+        model.format_version("model", VERSION)
         model.allow_only(["format", "job", "schema", "fitted", "report"])
         schema = Schema.read(model.inner(model.get("schema", OBJECT)))
         return cls(model.get("job", OBJECT), schema, read_attributes(model), model.get("report", OBJECT))
 
-    @classmethod
-    def of(cls, estimator: Any) -> "Model":
-        """The model behind an estimator that `run` or `load_model` returned."""
-        if not isinstance(getattr(estimator, "_feltalgo", None), dict):
-            raise FeltError(
-                "This estimator is not from feltalgo.run or feltalgo.load_model. Give one that is."
-            )
-        kept = estimator._feltalgo
-        schema = Schema.read(Document(kept["schema"], "The estimator", FeltError))
-        return cls(kept["job"], schema, kept["attributes"], estimator.report_)
-
     def dumps(self) -> bytes:
-        parts = {
+        """The file has its schema's version, which says how the model reads cells."""
+        values = {
+            "format": f"feltalgo/model/v{self.schema.version}",
             "job": self.job,
             "schema": self.schema.to_json(),
             "report": self.report,
             "fitted": self.attributes,
         }
-        return (
-            json.dumps(
-                {"format": FORMAT, **parts}, default=lambda array: array.tolist(), allow_nan=False
-            ).encode()
-            + b"\n"
-        )
+        return json.dumps(values, default=lambda array: array.tolist(), allow_nan=False).encode() + b"\n"
 
-    @property
-    def learner(self) -> Learner:
-        return learner_for(Job.parse(self.job))
+    @cached_property
+    def parsed_job(self) -> Job:
+        return Job.parse(self.job)
 
     @property
     def is_bare(self) -> bool:
         """Whether the estimator takes the raw columns as they are."""
-        numeric = all(column.kind == "number" for column in self.schema.columns)
-        return self.learner.keeps_gaps or (numeric and not self.schema.gaps and not self.schema.scaling)
+        if not self.parsed_job.model.predicts:
+            return True
+        is_numeric = all(column.kind == "number" for column in self.schema.columns)
+        return is_numeric and (self.keeps_gaps or not (self.schema.gaps or self.schema.scaling))
+
+    @property
+    def keeps_gaps(self) -> bool:
+        return self.parsed_job.keeps_gaps
 
     def final_step(self) -> Any:
         """The fitted estimator that takes the schema's features."""
         try:
-            return self.learner.build(self.attributes, self.schema)
+            return build(self.parsed_job, self.attributes, self.schema)
         except MISFITS:
-            raise ProtocolError(
-                "The model's fitted values do not fit its learner. Export it again."
-            ) from None
+            raise ProtocolError("The model's fitted values do not fit its learner. Export it again.") from None
 
     def estimator(self) -> Any:
         estimator = self.final_step()
@@ -86,7 +76,7 @@ class Model:
 
             from feltalgo.models.encoder import Encoder
 
-            estimator = Pipeline([("columns", Encoder(self.schema)), ("model", estimator)])
+            estimator = Pipeline([("columns", Encoder(self.schema, keep_gaps=self.keeps_gaps)), ("model", estimator)])
         elif self.schema.named and self.schema.columns:
             estimator.feature_names_in_ = np.array(self.schema.names, object)
         estimator.report_ = self.report
@@ -99,6 +89,5 @@ class Model:
         return estimator
 
 
-def save(model: Any, path: files.PathLike) -> None:
-    """Write an estimator that `run` or `load_model` returned as a file that loads anywhere, with no key."""
-    files.write(path, (model if isinstance(model, Model) else Model.of(model)).dumps())
+def save(model: Model, path: files.PathLike) -> None:
+    outputs.MODEL.write(path, model.dumps())

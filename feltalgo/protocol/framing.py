@@ -18,12 +18,16 @@ _WORDS = {
 }
 
 
+def first_line(kind: str, version: int) -> bytes:
+    return f"feltalgo/{kind}/v{version}\n".encode()
+
+
 def start(kind: str, header: bytes, version: int = VERSION) -> bytes:
     if len(header) > MAX_HEADER_BYTES:
         raise ProtocolError(
             f"The header would be over {MAX_HEADER_BYTES >> 20} MiB. Use fewer columns or sites."
         )
-    return f"feltalgo/{kind}/v{version}\n".encode() + len(header).to_bytes(4, "little") + header
+    return first_line(kind, version) + len(header).to_bytes(4, "little") + header
 
 
 def read_start(file: BinaryIO, kind: str, name: str) -> tuple[int, bytes]:

@@ -82,12 +82,9 @@ class Query(ABC):
 
     def obstacle(self, schema: Schema) -> TableError | None:
         """Why a site cannot answer on a schema of its own, if it cannot."""
-        if self.job.scale and not self.scaled_afterwards:
-            return self.needs_profile()
+        if self.job.keeps_gaps or (self.job.scale and not self.scaled_afterwards):
+            return TableError(
+                f"{self.job.name} needs the pooled scale of each column here, which takes a profile round. Use "
+                '`feltalgo run`, with one more of "rounds".'
+            )
         return None
-
-    def needs_profile(self) -> TableError:
-        return TableError(
-            f"{self.job.name} needs the pooled scale of each column here, which takes a profile round. Use "
-            '`feltalgo run`, with one more of "rounds".'
-        )

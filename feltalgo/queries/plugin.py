@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-from feltalgo.errors import TableError
 from feltalgo.jobs.job import Job
 from feltalgo.queries.base import Query, Request, Source
 from feltalgo.queries.rows import EncodedRows
@@ -29,9 +28,6 @@ class Plugin(Query):
         super().__init__(job, request)
         self.any_order = job.plugin.any_order
         self.scaled_afterwards = job.plugin.sends_only_moments(request)
-
-    def obstacle(self, schema: Schema) -> TableError | None:
-        return self.needs_profile() if self.job.plugin.keeps_gaps else super().obstacle(schema)
 
     def answer(self, source: Source, schema: Schema) -> Sums:
         learner = self.job.plugin

@@ -5,7 +5,6 @@ The site's rows alone decide its groups and sums. The analyst's centres, spreads
 
 import numpy as np
 
-from feltalgo.errors import TableError
 from feltalgo.protocol.ring import Floats
 from feltalgo.queries.base import Query, Source
 from feltalgo.rows.schema import Column, Schema
@@ -19,9 +18,6 @@ FINE = 2.0**31
 class Summary(Query):
     needs_weights = False
     any_order = False
-
-    def obstacle(self, schema: Schema) -> TableError:
-        return self.needs_profile()
 
     def answer(self, source: Source, schema: Schema) -> Sums:
         places = [i for i, column in enumerate(schema.columns) if column.kind != "category"]

@@ -17,7 +17,6 @@ SCORES = {
     "accuracy": "Accuracy",
     "log_loss": "Log-loss",
     "auc": "AUC",
-    "estimated_accuracy": "Estimated accuracy",
     "explained_variance": "Explained variance",
 }
 _MATRICES = {
@@ -66,7 +65,7 @@ def title(model: Model) -> str:
 
 def facts(model: Model) -> dict[str, Any]:
     counts = {"Sites": "n_sites", "Rows": "n_rows", "Rounds": "rounds"}
-    more = {"Rows without a target": "n_rows_without_target", "Rare cells recoded": "n_recoded"}
+    more = {"Rows without a target": "n_rows_without_target", "Rare cells recoded, at most": "n_recoded"}
     found = {name: model.report.get(key) for name, key in counts.items()} | {
         "Columns": len(model.schema.columns)
     }
@@ -122,7 +121,11 @@ def _weights(model: Model) -> Iterator[Section]:
     fitted, schema = model.attributes, model.schema
     note = "Numeric columns are standardised." if schema.scaling else ""
     if len(schema.classes) == 2 and "coef_" in fitted:
-        note = f"Above 0 speaks for {schema.classes[1]}, against {schema.classes[0]}. {note}"
+        negative, positive = schema.classes
+        if model.report.get("positive_class", positive) == negative:
+            negative, positive = positive, negative
+            fitted = fitted | {name: -np.asarray(fitted[name]) for name in ("coef_", "intercept_")}
+        note = f"Above 0 speaks for {positive}, against {negative}. {note}"
     if terms := model.report.get("inference"):
         rows = [[term["term"], *map(term.get, _INFERENCE)] for term in terms]
         yield Section("intervals", "Coefficients", ["Term", *_INFERENCE.values()], rows, note)

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -17,13 +18,15 @@ from feltalgo.protocol.keys import PrivateKey, PublicKey
 from feltalgo.protocol.state import State
 from feltalgo.rounds.folder import Round, RunFolder
 from feltalgo.rounds.parties import Order, Progress, blaming
-from feltalgo.tables import ReadOptions
+from feltalgo.tables import ReadOptions, column_key
+
+EXACT = Policy(aggregation_key=PublicKey(bytes(32)), weights=True)
+"""The policy of tables that the user holds. The run puts its aggregator's key in place of these zeros."""
 
 
 class LocalSites:
     def __init__(self, sources: Sequence[Any], read: ReadOptions | None, policy: Policy | None) -> None:
-        """By default the usual floors hold, and weights are accepted, since the user holds the tables."""
-        self.policy = policy or Policy(aggregation_key=PublicKey(bytes(32)), weights=True)
+        self._policies = [policy or EXACT] * len(sources)
         self._sources, self._read = sources, read
         self.names = [os.fspath(s) if _is_path(s) else f"Table {i + 1}" for i, s in enumerate(sources)]
         self._datasets: dict[int, Dataset] = {}
@@ -37,24 +40,38 @@ class LocalSites:
             for site, source in enumerate(self._sources)
         ]
 
+    def identity(self) -> dict[str, Any]:
+        texts = dict.fromkeys(policy.dumps().decode() for policy in self._policies)
+        return {"policy": "".join(texts), "read": self._read and self._read.to_json()}
+
     def policies(self) -> list[Policy]:
-        return [self.policy] * len(self.names)
+        return self._policies
 
-    def accept_weights(self) -> bool:
-        return self.policy.weights
+    def set_policies(self, policies: list[Policy]) -> None:
+        self._policies = policies
 
-    def prepare(self, job: dict[str, Any], rounds: int, folder: RunFolder, progress: Progress) -> None:
-        self.policy.check(Job.parse(job))
+    def seal_to(self, key: PublicKey) -> None:
+        self._policies = [replace(policy, aggregation_key=key) for policy in self._policies]
+
+    def prepare(self, job: Job, rounds: int, folder: RunFolder, progress: Progress) -> None:
+        self._policies[0].check(job)
+        # The user holds every table, so a column that one of them lacks need not be read at the others.
+        headers = []
+        for site, name in enumerate(self.names):
+            with blaming(name):
+                headers.append(frozenset(map(column_key, self._dataset(site).table.names)))
+        shared = frozenset.intersection(*headers)
+        for site, header in enumerate(headers):
+            self._datasets[site] = replace(self._dataset(site), unshared=header - shared)
 
     def train(self, order: Order, round: Round, progress: Progress) -> None:
         state = State.decrypt(order.state, order.state_key) if order.state else None
         for site in round.waiting():
-            job = Job.parse(order.job_for(site, inline_state=False))
             with blaming(self.names[site]), round.receive(site) as update:
-                self._train(site, job, state, update)
+                self._train(site, replace(order.job, is_first_site=site == 0), state, update)
 
     def _train(self, site: int, job: Job, state: State | None, out: BinaryIO) -> None:
-        train(self._dataset(site), job, state, self.policy, out)
+        train(self._dataset(site), job, state, self._policies[site], out)
 
     def _dataset(self, site: int) -> Dataset:
         if site not in self._datasets:

@@ -91,10 +91,9 @@ class Training:
             self._most_training = job.rounds or learner_for(job).most_rounds()
         self.most_rounds = min(job.rounds or MAX_ROUNDS, 1 + self._most_training + n_scoring)
         self._before_scoring = self.most_rounds - n_scoring
-        needs_profile = model.query == "summary" or bool(job.plugin and job.plugin.keeps_gaps)
-        if self._before_scoring < (2 if needs_profile else 1):
+        if self._before_scoring < (2 if job.keeps_gaps else 1):
             raise JobError('This job needs at least 2 rounds. Raise "rounds", or leave it out.')
-        scales = needs_profile or (model.scale and job.scale is None and self._before_scoring > 1)
+        scales = job.keeps_gaps or (model.scale and job.scale is None and self._before_scoring > 1)
         self.job = job.setting("scale", True) if scales else job
 
     def rounds(self) -> Rounds[Model]:

@@ -4,8 +4,8 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from feltalgo.errors import JobError, TableError, quoted
-from feltalgo.jobs.job import Job
+from feltalgo.errors import Job, PositionError, TableError, quoted
+from feltalgo.jobs.job import Job, Position
 from feltalgo.rows.schema import MAX_COLUMNS, Schema, find_columns
 from feltalgo.site.policy import Policy
 from feltalgo.tables import Table, column_key
@@ -102,9 +102,13 @@ def _find(column: str | int, table: Table) -> str:
     if isinstance(column, str):
         return find_columns([column], table.names)[0]
     found = {table.names[column]} if -len(table.names) <= column < len(table.names) else set()
-    found |= {str(column)} & set(table.names)  # Such as a year.
+    if not isinstance(column, Position):
+        found |= {str(column)} & set(table.names)  # Such as a year.
     if len(found) > 1:
-        raise TableError(f"{column} is one column's position and another's name. Give the name as text: \"{column}\".")
+        raise TableError(
+            f"{column} is one column's position and another's name. Write name:{column} or position:{column} "
+            f'on the command line; in a job, "{column}" or {{"position": {column}}}.'
+        )
     if found:
         return found.pop()
     raise TableError(
