@@ -1,37 +1,44 @@
 """Dates and times, as days since 1970-01-01 UTC. A time with no zone is taken as UTC."""
 
 import re
+from collections.abc import Iterable
+from datetime import date
 
 import polars as pl
 
-_DAY = "(?:0?[1-9]|[12][0-9]|3[01])"
-_NAMES = "january february march april may june july august september october november december".split()  # noqa: SIM905
-MONTHS = [name[:3] for name in _NAMES]
-_MONTH = "|".join(_NAMES + MONTHS)
-_YEAR = "(?:[0-9]{4}|[0-9]{2})"
-# Each group is named for the field that it holds. Of `first` and `second`, one is the day and one the month.
-PATTERN = (
-    "(?i)^(?:"
-    f"(?P<Y>[0-9]{{4}})[-/.](?P<m>0?[1-9]|1[0-2])[-/.](?P<d>{_DAY})"
-    f"|(?:(?P<first>{_DAY})[-/.](?P<second>{_DAY})[-/.]"
-    f"|(?P<d_>{_DAY})[-/. ]+(?P<B>{_MONTH})[-/., ]+"
-    f"|(?P<B_>{_MONTH})[-/. ]+(?P<d__>{_DAY})[-/., ]+)(?P<year>{_YEAR}))"
-    "(?:(?:T|,? +)(?P<hour>[0-9]{1,2}):(?P<M>[0-9]{2})(?::(?P<seconds>[0-9]{2}(?:[.][0-9]+)?))?"
-    "(?: ?(?P<p>[AP]M))?(?: ?(?:UTC|GMT|(?P<zone>Z|[-+][0-9]{2}(?::?[0-9]{2})?)))?)?$"
-)
-_DAY_AND_MONTH = rf"^\s*({_DAY})[-/.]({_DAY})[-/.]"
+from feltalgo.tables.values import DATE, DAY_AND_MONTH, Reading, is_dated, is_gap
+
+MAX_LAYOUTS = 32
 _YEAR_1000 = -354_285
 
 
-def days(moments: pl.Series) -> pl.Series:
+def as_days(cells: pl.Series, reading: Reading) -> tuple[pl.Series, int | None]:
+    """The cells as Float64, and the first row, if any, that is neither a gap nor a date."""
+    if is_dated(cells):
+        return _days(cells), None
+    cells = cells.cast(pl.String).str.strip_chars()
+    days = cells.clear(len(cells)).cast(pl.Float64)
+    rows = (~is_gap(cells)).arg_true()
+    for _ in range(MAX_LAYOUTS):
+        if rows.is_empty():
+            break
+        found = parse_like_first(cells.gather(rows), reading.day_first, reading.latest_year)
+        if found[0] is None:
+            break
+        days.scatter(rows, found)
+        rows = rows.filter(found.is_null())
+    return days, rows[0] if len(rows) else None
+
+
+def _days(moments: pl.Series) -> pl.Series:
     # numpy divides exactly; polars multiplies by the reciprocal, so that midnight may miss the whole number.
     microseconds = moments.dt.epoch("us").to_numpy()
     return pl.Series(moments.name, microseconds / 86_400e6, nan_to_null=True)
 
 
-def parse_like_first(cells: pl.Series, day_first: bool | None) -> pl.Series:
+def parse_like_first(cells: pl.Series, day_first: bool | None, latest_year: int | None) -> pl.Series:
     """The cells that are written like the first one, as days. The others are null."""
-    match = re.match(PATTERN, cells[0])
+    match = re.match(DATE, cells[0])
     if not match or (match["first"] and day_first is None):
         return cells.clear(len(cells)).cast(pl.Float64)
     codes = {
@@ -45,17 +52,33 @@ def parse_like_first(cells: pl.Series, day_first: bool | None) -> pl.Series:
     layout = match.string
     for field in sorted((f for f, text in match.groupdict().items() if text), key=match.start, reverse=True):
         layout = layout[: match.start(field)] + codes.get(field, f"%{field[0]}") + layout[match.end(field) :]
-    parsed = days(cells.str.to_datetime(layout, time_unit="us", strict=False))
-    return parsed.set((parsed < _YEAR_1000).fill_null(False), None)  # %Y also takes "24", as the year 24.
+    moments = cells.str.to_datetime(layout, time_unit="us", strict=False)
+    if codes["year"] == "%y":
+        years = moments.dt.year()
+        if match["zone"]:  # Near New Year, the year in UTC is not the one that is written.
+            written = cells.str.extract(DATE, match.re.groupindex["year"]).cast(pl.Int32)
+            years += (written - years + 50) % 100 - 50
+        moments = _in_century(moments, years, latest_year)
+    days = _days(moments)
+    return days.set((days < _YEAR_1000).fill_null(False), None)  # %Y also takes "24", as the year 24.
 
 
-def needs_order(cells: pl.Series) -> bool:
-    return cells.str.contains(_DAY_AND_MONTH).any()
+def _in_century(moments: pl.Series, years: pl.Series, latest_year: int | None) -> pl.Series:
+    """%y gives 1969 to 2068. Unless the owner has settled it, a year still to come is in doubt, and null."""
+    if latest_year is None:
+        return moments.set((years > date.today().year).fill_null(False), None)
+    shift = (latest_year - years) // 100 * 100
+    return moments.dt.offset_by(shift.cast(pl.String) + "y")
 
 
-def orders(cells: pl.Series) -> set[bool | None]:
-    """What the cells show: True for day first, False for month first, None if one can be read both ways."""
-    parts = cells.str.extract_groups(_DAY_AND_MONTH).struct.unnest().cast(pl.Int8)
-    first, second = parts.get_columns()
-    shown = {True: first > 12, False: second > 12, None: first != second}
-    return {order for order, found in shown.items() if found.any()}
+def is_day_first(blocks: Iterable[pl.Series]) -> bool | None:
+    """The order that a column's first telling date shows. None if its dates can be read both ways."""
+    order_matters = False
+    for cells in blocks:
+        first, second = cells.str.extract_groups(DAY_AND_MONTH).struct.unnest().cast(pl.Int8).get_columns()
+        if (first > 12).any():
+            return True
+        if (second > 12).any():
+            return False
+        order_matters = order_matters or (first != second).any()
+    return None if order_matters else True

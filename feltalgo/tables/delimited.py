@@ -12,14 +12,15 @@ import polars as pl
 
 from feltalgo.errors import TableError
 from feltalgo.tables import header, source, values
-from feltalgo.tables.options import ReadOptions, owner
+from feltalgo.tables.options import ReadOptions
 from feltalgo.tables.source import Block, File, Loader, Source
 
 MAX_ROW_BYTES = 4 << 20
 SEPARATORS = "\t;|,"  # Of two that fit equally well the earlier wins, as commas also stand in numbers.
 _HEAD_CELLS = 3 * source.MAX_COLUMNS
-_NEWLINE, _QUOTE = b'\n"'
-_INSIDE_QUOTES = '(?:[^"]++|"")*+'
+NEWLINE, QUOTE = b'\n"'
+INSIDE_QUOTES = '(?:[^"]++|"")*+'
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def read(file: File, options: ReadOptions) -> Source:
@@ -40,14 +41,17 @@ def read(file: File, options: ReadOptions) -> Source:
 
     def loaders() -> Iterator[Loader]:
         size = source.block_bytes(width)
-        for text, line in _blocks(_decoded(file, options.encoding, size, start), separator, head[:start]):
-            yield partial(_parse, text, line, separator, width)
+        texts = _decoded(file, options, size, start)
+        for text, line, is_last in _blocks(texts, separator, head[:start], tail_bytes=size // 64):
+            yield partial(_parse, text, line, is_last, separator, width)
 
     return Source(names, width, loaders, separator, header.unfilled(rows[first:], width))
 
 
-def _decoded(file: File, encoding: str, size: int, skip: int = 0) -> Iterator[str]:
+def _decoded(file: File, options: ReadOptions, size: int, skip: int = 0) -> Iterator[str]:
     """The text after `skip` characters, with every line end as a line feed."""
+    is_utf16 = file.start.startswith(_UTF16_MARKS) and not file.start.startswith(codecs.BOM_UTF32_LE)
+    encoding = "utf-16" if is_utf16 else options.encoding
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
     try:
         for chunk in file.chunks(size):
@@ -59,15 +63,16 @@ def _decoded(file: File, encoding: str, size: int, skip: int = 0) -> Iterator[st
         yield decoder.decode(b"", final=True)[skip:]
     except UnicodeError:
         raise TableError(
-            f"The table is not Parquet, xlsx or text in {encoding}. Save it as one of these, or "
-            + owner("--encoding (such as cp1252 or utf-16)")
+            f"The table is not Parquet, xlsx or text in {encoding}. Save it as one of these; or, to name "
+            "its encoding (cp1252 is that of Windows in western Europe), "
+            + options.advice("--encoding cp1252")
         ) from None
 
 
 def _head(file: File, options: ReadOptions) -> tuple[str, int, bool]:
     """The start of the text, how much of it comes before the table, and whether it is all the text."""
     head, lines, seen, quotes, is_whole = "", options.skip_lines or 0, 0, 0, False
-    for text in _decoded(file, options.encoding, 1 << 16):
+    for text in _decoded(file, options, 1 << 16):
         head, seen, quotes = head + text, seen + text.count("\n"), quotes + text.count('"')
         if len(head) > 2 * MAX_ROW_BYTES or (seen > lines + header.HEAD_ROWS and quotes % 2 == 0):
             head = head[: head.rfind("\n") + 1]
@@ -83,9 +88,7 @@ def _split(text: str, separator: str, count: int) -> tuple[list[header.Row], lis
     stop = re.escape(separator) + "\n"
     rows: list[header.Row] = []
     row, starts = [], [0]
-    field = re.compile(
-        f'(?:{_padding(separator)}"({_INSIDE_QUOTES})(?:" *?|\\Z)|([^{stop}]*+))([{stop}]|\\Z)'
-    )
+    field = re.compile(f'(?:{padding(separator)}"({INSIDE_QUOTES})(?:" *?|\\Z)|([^{stop}]*+))([{stop}]|\\Z)')
     for match in islice(field.finditer(text), _HEAD_CELLS):
         if not match[3]:  # The text ends, perhaps inside quotes.
             break
@@ -100,7 +103,7 @@ def _split(text: str, separator: str, count: int) -> tuple[list[header.Row], lis
     return rows, starts
 
 
-def _padding(separator: str) -> str:
+def padding(separator: str) -> str:
     return "" if separator == " " else " *+"
 
 
@@ -124,80 +127,55 @@ def _separator(text: str, options: ReadOptions) -> str:
     return best if fits.get(best, (0, 0))[0] else ","
 
 
-def _blocks(texts: Iterator[str], separator: str, before: str) -> Iterator[tuple[bytes, int]]:
-    """Whole rows, quoted as RFC 4180 has it, with the number of their first line."""
+def _blocks(
+    texts: Iterator[str], separator: str, before: str, tail_bytes: int
+) -> Iterator[tuple[bytes, int, bool]]:
+    """Whole rows, quoted as RFC 4180 has it, with the number of their first line and whether they are the last."""
     line, rest = before.count("\n") + 1, b""
     for text, following in pairwise(chain(filter(None, texts), [""])):
         data = rest + text.encode(errors="replace")
         if following:
-            # The last row waits, with any blank lines after it: at the end of the file, those are no rows.
+            # The last rows wait, as they may be a footer. So do blank lines, which at the end are no rows.
             end = len(data)
-            while end and data[end - 1] == _NEWLINE:
+            while end and data[end - 1] == NEWLINE:
                 end -= 1
-            end = data.rfind(b"\n", 0, end) + 1
+            end = data.rfind(b"\n", 0, max(0, end - tail_bytes)) + 1
             block, rest = _requoted(data[:end], separator, line, is_last=False)
             rest += data[end:]
         else:
             block, rest = _requoted(data.rstrip(b"\n") + b"\n", separator, line, is_last=True)
         del text, data
         if block:
-            yield block, line
-            line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == _NEWLINE))
-        if len(rest) > MAX_ROW_BYTES:
+            yield block, line, not following
+            line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == NEWLINE))
+        if len(rest) > MAX_ROW_BYTES + tail_bytes:
             raise _too_long(line)
 
 
 def _requoted(text: bytes, separator: str, line: int, *, is_last: bool) -> tuple[bytes, bytes]:
     """Split whole lines into finished rows and a row whose quote is still open."""
-    if _QUOTE not in text:
+    if QUOTE not in text:
         return text, b""
-    quotes, stray = _quotes(text, separator)
-    if stray is not None:
-        # People also write 5" for inches, and spaces around a quoted cell.
-        stop, padding = re.escape(separator) + "\n", _padding(separator)
-        cell = f'(?<![^{stop}])(?:{padding}("{_INSIDE_QUOTES}(?:"|\\Z)){padding}|([^{stop}"]++"[^{stop}]*+))'
-        text = re.sub(cell.encode(), lambda m: m[1] or b'"%b"' % m[2].replace(b'"', b'""'), text)
-        quotes, stray = _quotes(text, separator)
-    if stray is None and len(quotes) % 2 and is_last:
-        stray = int(quotes[-1])
-    if stray is not None:
-        line += text.count(b"\n", 0, stray)
-        raise TableError(
-            f"The quote that opens on line {line} does not close at the end of its cell. "
-            "Close it, and write a quote inside a quoted cell twice."
-        )
-    end = len(text)
-    while (count := int(quotes.searchsorted(end))) % 2:
-        end = text.rfind(b"\n", 0, int(quotes[count - 1])) + 1
-    return text[:end], text[end:]
+    from feltalgo.tables import quoting
 
-
-def _quotes(text: bytes, separator: str) -> tuple[np.ndarray, int | None]:
-    """Where the quotes are, and where the first pair opens that does not span a whole cell."""
-    data = np.frombuffer(text, np.uint8)
-    quotes = np.flatnonzero(data == _QUOTE)
-    is_inner = np.ones(256, bool)
-    is_inner[[ord(separator), _NEWLINE, _QUOTE]] = False
-    opening, closing = quotes[::2], quotes[1::2]
-    is_stray = is_inner[data[opening - 1]]  # Before the first byte comes the last, a line feed.
-    is_stray[: len(closing)] |= is_inner[data[closing + 1]]
-    return quotes, int(opening[is_stray.argmax()]) if is_stray.any() else None
+    return quoting.requote(text, separator, line, is_last=is_last)
 
 
 def _find(text: bytes, sign: str) -> np.ndarray:
     """Which bytes are `sign`, outside quotes."""
     data = np.frombuffer(text, np.uint8)
     found = data == ord(sign)
-    if _QUOTE in text:
-        found &= ~np.logical_xor.accumulate(data == _QUOTE)
+    if QUOTE in text:
+        found &= ~np.logical_xor.accumulate(data == QUOTE)
     return found
 
 
-def _parse(text: bytes, line: int, separator: str, width: int, numbers: Mapping[str, str]) -> Block:
-    def place(row: int) -> str:
-        start = np.flatnonzero(_find(text, "\n"))[row - 1] + 1 if row else 0
-        lines = text.count(b"\n", 0, start)
-        return f"line {line + lines}"
+def _parse(
+    text: bytes, line: int, is_last: bool, separator: str, width: int, numbers: Mapping[str, str]
+) -> Block:
+    def lines() -> np.ndarray:
+        breaks = np.flatnonzero(np.frombuffer(text, np.uint8) == NEWLINE)
+        return line + breaks.searchsorted(_row_bounds(text)[0])
 
     names = source.positions(width)
     as_text = dict.fromkeys(names, pl.String)
@@ -212,28 +190,32 @@ def _parse(text: bytes, line: int, separator: str, width: int, numbers: Mapping[
         f"{separator.join(names)}\n".encode() + text,
         separator=separator,
         decimal_comma=has_commas,
-        null_values="NA" if b"N" in text else None,  # The commonest gap; each spelling costs time.
+        # The commonest gap among numbers; each spelling costs time.
+        null_values=dict.fromkeys(as_numbers, "NA") if as_numbers and b"N" in text else None,
     )
     with source.refusing(f"The rows from line {line} on are not delimited text. Save the table again."):
         try:
             # polars refuses a long row, and ends a short one with nulls. Then the separators must add up.
             cells = parse(schema=as_text | as_numbers, truncate_ragged_lines=False)
             if not cells[names[-1]].has_nulls():
-                return Block(cells, place)
+                return Block(cells, "line", lines, is_last)
             if np.count_nonzero(_find(text, separator)) == cells.height * (width - 1):
-                return Block(cells, place)
+                return Block(cells, "line", lines, is_last)
         except pl.exceptions.PolarsError:
             cells = parse(schema=as_text, truncate_ragged_lines=True)
-    ends = np.flatnonzero(_find(text, "\n"))
+    starts, ends = _row_bounds(text)
     counts = np.diff(np.flatnonzero(_find(text, separator)).searchsorted(ends), prepend=0) + 1
-    starts = np.concatenate([[0], ends[:-1] + 1])
-    for row in np.flatnonzero((counts != width) & (ends > starts)).tolist():
-        if text[starts[row] : ends[row]].strip(b" \t" + separator.encode()):
-            raise TableError(
-                f"The row on {place(row)} has {counts[row]} cells where the table has {width}. Fix it, and "
-                "quote cells that hold the separator; or " + owner("--separator or --skip-lines")
-            )
-    return Block(cells, place)
+    misfits = {
+        row: int(counts[row])
+        for row in np.flatnonzero((counts != width) & (ends > starts)).tolist()
+        if text[starts[row] : ends[row]].strip(b" \t" + separator.encode())
+    }
+    return Block(cells, "line", lines, is_last, misfits)
+
+
+def _row_bounds(text: bytes) -> tuple[np.ndarray, np.ndarray]:
+    ends = np.flatnonzero(_find(text, "\n"))
+    return np.concatenate([[0], ends[:-1] + 1]), ends
 
 
 def _too_long(line: int) -> TableError:

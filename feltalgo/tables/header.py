@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from itertools import pairwise
 
 from feltalgo.errors import TableError
-from feltalgo.tables.options import ReadOptions, owner
+from feltalgo.tables.options import ReadOptions
 from feltalgo.tables.values import kind_of_cell
 
 HEAD_ROWS = 200
@@ -37,7 +37,8 @@ def find(rows: list[Row], options: ReadOptions) -> tuple[Row | None, int, int]:
     is_header = options.header or _is_header(names, body)
     if is_header is None:
         raise TableError(
-            "The first row could be column names or data. To settle it, " + owner("--header or --no-header")
+            "The first row could be column names or data. To settle it, "
+            + options.advice("--header", "--no-header")
         )
     if not is_header:
         return None, top, usual_width(rows)
@@ -68,34 +69,56 @@ def _count(row: Row) -> int:
 def _is_header(row: Row, body: list[Row]) -> bool | None:
     """None where it could be either."""
     body = [below for below in body if any(below)]
-    kinds = [kind_of_cell(cell) for cell in row]
     if body and len(row) == usual_width(body) - 1 and _has_row_names(body):
         body = [below[1:] for below in body]
-    numbers = [cell for cell, kind in zip(row, kinds, strict=True) if kind == "number"]
-    series = [int(cell) for cell in numbers if cell.isdecimal() and len(cell) < 10]
-    is_series = len(series) == len(numbers) > 1
-    is_count = is_series and all(b == a + 1 for a, b in pairwise(series))
-    is_years = is_series and all(1900 <= a < b <= 2100 for a, b in pairwise(series))
-    if not {"text", "date"} & {*kinds}:
-        return None if is_count or (is_years and len(series) > 4) else False
+    n_counted, n_years = _series(row)
+    if not any(kind_of_cell(cell) in ("text", "date") for cell in row):
+        return None if n_counted or n_years > 4 else False
+    has_numbered_names = n_counted > 2 or n_years > 0
     names, data = _votes(row, body)
     if names:
-        return True if names > 2 * data or is_years or (is_count and len(series) > 2) else None
+        return True if names > 2 * data or has_numbered_names else None
     if data:
-        return None if is_years or (is_count and len(series) > 2) else False
+        return None if has_numbered_names else False
     if not body:
         return True  # Nothing will be read, and no name is shown.
-    # Only words, none of which recurs. How often would that be so of a row of data?
+    return True if len(body) > 1 and _chance_as_data(row, body) <= 0.05 else None
+
+
+def _series(row: Row) -> tuple[int, int]:
+    """How many numbers the row has if they count up by one, and how many if they are rising years; else 0."""
+    cells = [cell for cell in row if kind_of_cell(cell) == "number"]
+    if len(cells) < 2 or not all(cell.isdecimal() and len(cell) < 10 for cell in cells):
+        return 0, 0
+    steps = list(pairwise(map(int, cells)))
+    is_count = all(after == before + 1 for before, after in steps)
+    is_years = all(1900 <= before < after <= 2100 for before, after in steps)
+    return len(cells) if is_count else 0, len(cells) if is_years else 0
+
+
+def _chance_as_data(row: Row, body: list[Row]) -> float:
+    """How often a row of data would have only words that do not recur, as this one has."""
     chance = 1.0
-    for position in range(len(row)):
+    for position, cell in enumerate(row):
         counts = Counter(_column(body, position))
-        if row[position] and counts:
-            chance *= 1 if row[position] in counts else [*counts.values()].count(1) / counts.total()
-    return True if chance <= 0.05 and len(body) > 1 else None
+        if cell and counts and cell not in counts:
+            chance *= [*counts.values()].count(1) / counts.total()
+    return chance
 
 
 def _votes(row: Row, body: list[Row]) -> tuple[int, int]:
     """How many cells are unlike the values below them, and how many are like them."""
+    names, data = _compare(row, body)
+    # Files that were joined repeat their header. Rows of data repeat too, so the other rows must be clear.
+    others = [below for below in body if below[1:] != row[1:] or below[0].strip('\ufeff"') != row[0]]
+    if len(others) < len(body):
+        names_alone, data_alone = _compare(row, others)
+        if names_alone and not data_alone:
+            return names_alone, 0
+    return names, data
+
+
+def _compare(row: Row, body: list[Row]) -> tuple[int, int]:
     names = data = 0
     for position, cell in enumerate(row):
         kind = kind_of_cell(cell)
@@ -105,8 +128,10 @@ def _votes(row: Row, body: list[Row]) -> tuple[int, int]:
         kinds = [found for found in map(kind_of_cell, column[:15]) if found != "empty"]
         is_words = 2 * kinds.count("text") > len(kinds) or not kinds
         if kind == "text":
-            names += not is_words and cell not in column
-            data += is_words and cell in column
+            if is_words and cell in column:
+                data += 1
+            elif not is_words and cell not in column:
+                names += 1
         elif kind == "date" and not is_words and kind not in kinds:
             names += 1
         else:

@@ -1,6 +1,16 @@
-"""Column names."""
+"""Column names, and the error that concerns one column."""
 
 import unicodedata
+
+from feltalgo.errors import TableError
+
+
+class ColumnError(TableError):
+    """One column cannot be read, and the others may be sound. `column` is the table's own name for it."""
+
+    def __init__(self, message: str, column: str = "") -> None:
+        super().__init__(message)
+        self.column = column
 
 
 def column_key(name: str) -> str:

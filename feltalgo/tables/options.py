@@ -1,14 +1,37 @@
 """What only a table's owner may say about how it is read. A job never sets any of it."""
 
-from dataclasses import dataclass, fields
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
 
 from feltalgo.errors import TableError, quoted
+
+# The field for each key of a packed table or a run's identity. The keys and their order never change.
+STORED_KEYS = {
+    "header": "header",
+    "skip_lines": "skip_lines",
+    "separator": "separator",
+    "encoding": "encoding",
+    "decimal": "decimal",
+    "day_first": "day_first",
+    "sheet": "sheet",
+    "text": "text",
+    "numbers": "numbers",
+    "latest_year": "latest_year",
+    "gaps": "gaps",
+    "gaps_in": "gaps_in",
+    "not_gaps": "not_gaps",
+    "not_gaps_in": "not_gaps_in",
+    "skip_footer": "skip_footer",
+    "drop_lines": "drop_lines",
+    "skip_repeated_headers": "skip_repeated_headers",
+    "keep_rows": "keep_rows",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """None means: tell it from the table, and refuse the table if it is ambiguous."""
+    """None means: tell it from the table, and refuse the table if it is ambiguous. See docs/tables.md."""
 
     header: bool | None = None
     skip_lines: int | None = None
@@ -17,53 +40,49 @@ class ReadOptions:
     decimal: str | None = None
     day_first: bool | None = None
     sheet: str | None = None
-    text: tuple[str, ...] = ()
+    text: Sequence[str] = ()
+    numbers: Sequence[str] = ()
+    latest_year: int | None = None
+    gaps: Sequence[str | float] = ()
+    gaps_in: Mapping[str, Sequence[str | float]] | None = field(default=None, hash=False)
+    not_gaps: Sequence[str] = ()
+    not_gaps_in: Mapping[str, Sequence[str]] | None = field(default=None, hash=False)
+    skip_footer: int = 0
+    drop_lines: Sequence[int] = ()
+    skip_repeated_headers: bool = False
+    keep_rows: bool = False
+
+    # Whether errors go to someone who holds the table, and not to a job's log.
+    is_local: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        if isinstance(self.text, list):
-            object.__setattr__(self, "text", tuple(self.text))
-        for field in fields(self):
-            value, (is_valid, wanted) = getattr(self, field.name), _RULES[field.name]
-            if value is not field.default and not is_valid(value):
-                raise TableError(f"The reading option {field.name} must be {wanted}, not {quoted(value)}.")
+        for name in STORED_KEYS.values():
+            if getattr(self, name) is not getattr(ReadOptions, name):
+                from feltalgo.tables.option_rules import checked
+
+                object.__setattr__(self, name, checked(name, getattr(self, name)))
 
     def to_json(self) -> dict[str, Any]:
-        given = {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name) != f.default}
-        return given | ({"text": list(self.text)} if self.text else {})
+        """The options that differ from their defaults."""
+        document = {}
+        for key, name in STORED_KEYS.items():
+            value = getattr(self, name)
+            if value != getattr(ReadOptions, name):
+                document[key] = list(value) if isinstance(value, tuple) else value
+        return document
 
     @classmethod
-    def from_json(cls, document: object) -> "ReadOptions":
+    def from_json(cls, document: object) -> Self:
         if not isinstance(document, dict):
             raise TableError("The reading options must be a JSON object.")
-        for name in document:
-            if name not in _RULES:
-                raise TableError(f"{quoted(name)} is not a reading option. They are: {', '.join(_RULES)}.")
-        return cls(**document)
+        for key in document:
+            if key not in STORED_KEYS:
+                raise TableError(
+                    f"{quoted(key)} is not a reading option. They are: {', '.join(STORED_KEYS)}."
+                )
+        return cls(**{STORED_KEYS[key]: value for key, value in document.items()})
 
-
-def owner(flags: str) -> str:
-    """The end of a message that the table's owner can settle with `flags`."""
-    return f"the table's owner gives {flags} to this command (on Ocean, to `feltalgo pack`)."
-
-
-def _is_encoding(value: Any) -> bool:
-    try:
-        "a".encode(value)
-    except (LookupError, TypeError, ValueError):
-        return False
-    return True
-
-
-_RULES = {
-    "header": (lambda v: type(v) is bool, "true or false"),
-    "skip_lines": (lambda v: type(v) is int and 0 <= v <= 10_000, "a whole number from 0 to 10,000"),
-    "separator": (
-        lambda v: type(v) is str and len(v) == 1 and v.isascii() and not v.isalnum() and v not in '"\r\n\0',
-        "one ASCII sign other than a quote",
-    ),
-    "encoding": (_is_encoding, "the name of a text encoding, such as cp1252"),
-    "decimal": (lambda v: v in (".", ","), "'.' or ','"),
-    "day_first": (lambda v: type(v) is bool, "true or false"),
-    "sheet": (lambda v: type(v) is str, "a name"),
-    "text": (lambda v: type(v) is tuple and all(isinstance(n, str) for n in v), "a list of column names"),
-}
+    def advice(self, *choices: str) -> str:
+        """The end of a message that any one of `choices` settles. Each is flags, as typed in a shell."""
+        flags = " or ".join(choices)
+        return f"the table's owner gives {flags} to this command (on Ocean, to `feltalgo pack`)."

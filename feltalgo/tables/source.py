@@ -2,9 +2,6 @@
 
 import hashlib
 import os
-import tempfile
-import threading
-import zlib
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import IO, Literal
 
+import numpy as np
 import polars as pl
 
 from feltalgo import cores
@@ -19,12 +17,8 @@ from feltalgo.errors import TableError, quoted
 from feltalgo.files import PathLike
 
 MAX_COLUMNS = 20_000
-MAX_UNPACKED_BYTES = 64 << 30
-MAX_PACKING_RATIO = 500  # Real tables reach 3 to 100; gzip can reach 1,000.
 BLOCK_BYTES = 2560 << 10
-_MUTING = threading.Lock()
 Declared = Literal["category", "string"]
-_GZIP = 16 + zlib.MAX_WBITS
 
 
 @dataclass(frozen=True)
@@ -32,7 +26,13 @@ class Block:
     """Some rows as they are stored. A column is named by its position: "0", "1", ..."""
 
     cells: pl.DataFrame
-    place: Callable[[int], str]  # Where the owner finds a row: "line 7".
+    unit: str  # What the owner counts to find a row: "line" or "row".
+    lines: Callable[[], np.ndarray]  # The number of each row, in that unit.
+    is_last: bool
+    misfits: Mapping[int, int] = field(default_factory=dict)  # Rows of another length, and that length.
+
+    def place(self, row: int) -> str:
+        return f"{self.unit} {self.lines()[row]}"
 
 
 # Does the slow work, on any thread. It is told the columns that are wanted as numbers, with their decimal
@@ -47,9 +47,7 @@ class Source:
     loaders: Callable[[], Iterator[Loader]]
     separator: str = ","
     unfilled: int = 0  # Columns at the end that may be only trailing separators.
-    declared: Mapping[str, Declared] = field(
-        default_factory=dict
-    )  # What a frame or Parquet says a column is.
+    declared: Mapping[str, Declared] = field(default_factory=dict)  # The types in a frame or Parquet.
 
 
 def positions(width: int) -> list[str]:
@@ -90,19 +88,6 @@ def refusing(message: str) -> Iterator[None]:
         raise TableError(message) from None
 
 
-@contextmanager
-def muted() -> Iterator[None]:
-    """A Rust library that panics on a damaged file writes to descriptor 2 itself, and may quote a cell."""
-    with _MUTING, open(os.devnull, "wb") as nowhere:
-        log = os.dup(2)
-        try:
-            os.dup2(nowhere.fileno(), 2)
-            yield
-        finally:
-            os.dup2(log, 2)
-            os.close(log)
-
-
 class File:
     """The bytes of a file after `offset`, unpacked if they are gzip."""
 
@@ -111,62 +96,36 @@ class File:
         self._digest = b""
         if not os.path.isfile(path):
             raise TableError(f"There is no file {quoted(os.fspath(path))}. Give the path of one table.")
-        with self._open() as file:
+        with self.open() as file:
             self.is_packed = file.read(2) == b"\x1f\x8b"
+        self.start = next(self.chunks(1 << 12), b"")  # It tells the format.
 
     def chunks(self, size: int) -> Iterator[bytes]:
-        return _unpacked(self._stored(size), size) if self.is_packed else self._stored(size)
+        if not self.is_packed:
+            return self._stored(size)
+        from feltalgo.tables import gzipped
+
+        return gzipped.unpack(self._stored(size), size)
 
     def digest(self) -> bytes:
         if not self._digest:
             deque(self._stored(BLOCK_BYTES), maxlen=0)
         return self._digest
 
-    def whole(self) -> IO[bytes]:
-        """The content as a file of its own, for formats that count positions from their first byte."""
-        if not self.offset and not self.is_packed:
-            return self._open()
-        with refusing("There is no room for a temporary copy of the table. Free some, or save it as CSV."):
-            copy = tempfile.TemporaryFile()  # noqa: SIM115
-            copy.writelines(self.chunks(BLOCK_BYTES))
-            copy.seek(0)
-        return copy
-
     def _stored(self, size: int) -> Iterator[bytes]:
         """The first pass that reaches the end leaves the digest."""
         digest = hashlib.sha256()
-        with self._open() as file:
+        with self.open() as file:
             while chunk := file.read(size):
                 if not self._digest:
                     digest.update(chunk)
                 yield chunk
         self._digest = self._digest or digest.digest()
 
-    def _open(self) -> IO[bytes]:
+    def open(self) -> IO[bytes]:
         try:
             file = open(self.path, "rb")  # noqa: SIM115
         except OSError as error:
             raise TableError(f"Cannot open {quoted(os.fspath(self.path))}: {error.strerror}.") from None
         file.seek(self.offset)
         return file
-
-
-def _unpacked(chunks: Iterator[bytes], size: int) -> Iterator[bytes]:
-    stream, packed, unpacked = zlib.decompressobj(_GZIP), 0, 0
-    with refusing("The gzip file is damaged or cut short. Pack or copy it again."):
-        for chunk in chunks:
-            packed += len(chunk)
-            while chunk:
-                if stream.eof:  # A file may be several gzip streams in a row.
-                    stream = zlib.decompressobj(_GZIP)
-                content = stream.decompress(chunk, size)
-                chunk = stream.unused_data if stream.eof else stream.unconsumed_tail
-                unpacked += len(content)
-                if unpacked > min(MAX_UNPACKED_BYTES, max(64 << 20, MAX_PACKING_RATIO * packed)):
-                    raise TableError(
-                        f"The gzip file unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB, or to more than "
-                        f"{MAX_PACKING_RATIO} times its size. Give the table unpacked."
-                    )
-                yield content
-        if not stream.eof:
-            raise EOFError

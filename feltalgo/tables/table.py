@@ -1,9 +1,8 @@
 """A table of any format: its names, the kind of each column, and its rows in blocks."""
 
-import math
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
@@ -13,9 +12,9 @@ import numpy as np
 import polars as pl
 
 from feltalgo.errors import TableError, quoted
-from feltalgo.tables import dates, delimited, typed, values, workbook
+from feltalgo.tables import codes, delimited, screen, values
 from feltalgo.tables.names import column_key
-from feltalgo.tables.options import ReadOptions, owner
+from feltalgo.tables.options import ReadOptions
 from feltalgo.tables.source import Block, File, Loader, Source, ahead, positions, refusing
 from feltalgo.tables.values import Kind, Reading
 
@@ -37,16 +36,22 @@ def open_table(
     `keep_empty_rows` is for prediction, where each row needs an answer.
     """
     if not isinstance(source, str | os.PathLike):
-        names, cells = typed.from_object(source)
-        digest = partial(typed.digest, names, cells)
-        frame = replace(typed.in_memory(names, cells), declared=typed.declared(source))
-        return Table(frame, options, digest, keep_empty_rows)
+        from feltalgo.tables import typed
+
+        content, digest = typed.open_object(source)
+        return Table(content, options, digest, keep_empty_rows)
     file = File(source, offset)
-    start = next(file.chunks(1 << 12), b"")
-    if start.startswith(b"PAR1\x15"):
-        return Table(typed.parquet(file), options, file.digest, keep_empty_rows)
-    read = workbook.read if start.startswith(b"PK\x03\x04") else delimited.read
-    return Table(read(file, options), options, file.digest, keep_empty_rows)
+    if file.start.startswith(b"PAR1\x15"):
+        from feltalgo.tables import typed
+
+        content = typed.parquet(file)
+    elif file.start.startswith(b"PK\x03\x04"):
+        from feltalgo.tables import workbook
+
+        content = workbook.read(file, options)
+    else:
+        content = delimited.read(file, options)
+    return Table(content, options, file.digest, keep_empty_rows)
 
 
 class Table:
@@ -59,27 +64,48 @@ class Table:
         self.digest = digest
         self.has_header = source.header is not None
         self._first: Block | None = None
+        self._gaps: dict[str, list[str]] = {}
+        self._not_gaps: dict[str, list[str]] = {}
+        if options.gaps or options.gaps_in or options.not_gaps or options.not_gaps_in:
+            from feltalgo.tables import owner_gaps
+
+            self._gaps = owner_gaps.by_column(source, options.gaps, options.gaps_in)
+            self._not_gaps = owner_gaps.by_column(source, options.not_gaps, options.not_gaps_in)
         self._samples: dict[str, pl.Series] = {}
+        self._has_words: set[str] = set()  # Columns with a cell that is a value only if the column is text.
         self._unsampled = (load({}) for load in self._loaders())
         self._readings: dict[tuple[str, Kind], Reading] = {}
         self._wordy: dict[str, bool] = {}
         self._names = self._named_columns()
         if not self._names or not self._has_rows():
             raise TableError("The table has no rows. Give a table with data below its header.")
-        self.names = tuple(self._names.values())
-        self._columns = _by_key(self._names)
-        self._kinds: dict[str, Kind] = {self._column(name): "text" for name in options.text}
+        self._columns: dict[str, list[str]] = {}
+        for column, name in self._names.items():
+            self._columns.setdefault(column_key(name), []).append(column)
+        self.names = tuple(self._names[columns[0]] for columns in self._columns.values())
+        self.names_by_position = tuple(self._names.values())  # Unlike `names`, this keeps a repeated name.
+        self._kinds: dict[str, Kind] = {self._named(name)[0]: "number" for name in options.numbers}
+        self._kinds |= {self._named(name)[0]: "text" for name in options.text}
+        self._settled = set(self._kinds)
 
     def kind(self, name: str) -> Kind:
         column = self._column(name)
         if column not in self._kinds:
-            sample, declared = self._sample(column), self._source.declared.get(column)
-            is_code = (
-                declared == "string" and sample.dtype == pl.String and sample.str.contains(r"^0\d+$").any()
-            )
-            is_text = len(sample) and (is_code or declared == "category")
-            self._kinds[column] = "text" if is_text else values.kind_of_column(sample)
+            kind = values.kind_of_column(self._sample(column))
+            if kind == "empty":
+                is_text = column in self._has_words
+            else:
+                is_category = self._source.declared.get(column) == "category"
+                is_text = is_category or (kind == "number" and self._holds_codes(column))
+            self._kinds[column] = "text" if is_text else kind
         return self._kinds[column]
+
+    def spells_a_number_twice(self, name: str) -> bool:
+        """Whether a column of numbers has cells such as 250.1 and 250.10, which as codes would differ."""
+        sample = self._sample(self._column(name))
+        if self.kind(name) != "number" or sample.dtype != pl.String:
+            return False
+        return codes.spell_a_number_twice(sample.to_list())
 
     def is_stored_as_text(self, name: str) -> bool:
         """Whether a frame or Parquet has the column as strings, whatever they look like."""
@@ -92,32 +118,82 @@ class Table:
         text: Collection[str] = (),
         numbers: Collection[str] = (),
         dates: Collection[str] = (),
+        words: Mapping[str, Collection[str]] = {},
+        none_is_gap: bool = False,
     ) -> Iterator[pl.DataFrame]:
-        """All rows of the columns `names`: text as String, all else as Float64, and gaps as null."""
+        """All rows of the columns `names`: text as String, all else as Float64, and gaps as null.
+
+        `text`, `numbers` and `dates` override a column's kind. `words` are levels, such as "NA", that are no
+        gaps in their column of text. `none_is_gap` is for version 1 models, to which the word "None" is a gap.
+        """
         kinds: dict[Kind, Collection[str]] = {"text": text, "number": numbers, "date": dates}
         forced = {column_key(name): kind for kind, listed in kinds.items() for name in listed}
+        levels = {column_key(name): listed for name, listed in words.items()}
         plan = {}
         for name in names:
-            column, kind = self._column(name), forced.get(column_key(name)) or self.kind(name)
+            column, key = self._column(name), column_key(name)
+            kind = forced.get(key) or self.kind(name)
             if (column, kind) not in self._readings:
                 self._readings[column, kind] = self._reading(column, kind)
-            plan[column] = (name, self._readings[column, kind])
+            reading = self._readings[column, kind]
+            if kind == "text":
+                reading = replace(reading, gaps=self._text_gaps(column, levels.get(key, ()), none_is_gap))
+            elif key in forced or column in self._settled:
+                reading = replace(reading, code_width=0)
+            plan[column] = (name, reading)
         tasks = (partial(self._convert, load, plan) for load in self._loaders())
         return (frame for frame in ahead(tasks) if frame.height)
 
-    def _column(self, name: str) -> str:
+    def _named(self, name: str) -> list[str]:
         if column_key(name) not in self._columns:
             hint = "" if self.has_header else " It has no header, so its columns are x0, x1 and so on."
             raise TableError(f"The table has no column {quoted(name)}. Check the name.{hint}")
         return self._columns[column_key(name)]
 
+    def _column(self, name: str) -> str:
+        column, *others = self._named(name)
+        if others:
+            from feltalgo.tables import faults
+
+            raise faults.repeated_name(self._names[column], column, others[0])
+        return column
+
+    def _text_gaps(self, column: str, levels: Collection[str] = (), none_is_gap: bool = False) -> set[str]:
+        if column in self._source.declared:  # The format has nulls of its own, so each word is a word.
+            return {""}
+        usual = values.GAPS if none_is_gap else values.TEXT_GAPS
+        return usual.difference(levels, self._not_gaps.get(column, ())) | {""}
+
     def _loaders(self) -> Iterator[Loader]:
         """The first block, which is all of a small table, is parsed once and kept."""
         loaders = self._source.loaders()
         for load in islice(loaders, 1):
-            first = self._first = self._first or load({})
+            first = self._first = self._first or self._load(load, {}, is_first=True)
             yield partial(lambda block, _numbers: block, first)
-        yield from loaders
+        for load in loaders:
+            yield partial(self._load, load)
+
+    def _load(self, load: Loader, numbers: Mapping[str, str], *, is_first: bool = False) -> Block:
+        """A block without stray rows, and with null for the owner's gaps."""
+        options, header = self._options, self._source.header
+        # A gap such as -99,9 is known by its spelling, so its column must come as text.
+        block = load({c: marks for c, marks in numbers.items() if "," not in "".join(self._gaps.get(c, ()))})
+        is_strict = not options.keep_rows and not self._keep_empty_rows
+        if (
+            block.misfits
+            or options.skip_footer
+            or options.drop_lines
+            or (header and screen.may_repeat_header(block, header))
+            or (is_strict and screen.may_hold_totals_or_notes(block, is_first=is_first))
+        ):
+            from feltalgo.tables import stray_rows
+
+            block = stray_rows.remove(block, self._source, options, is_first=is_first, is_strict=is_strict)
+        if self._gaps:
+            from feltalgo.tables import owner_gaps
+
+            block = replace(block, cells=owner_gaps.blank_columns(block.cells, self._gaps))
+        return block
 
     def _sample(self, column: str, size: int = SAMPLE) -> pl.Series:
         """The column's first values, without gaps. One scan, no longer than needed, serves all columns."""
@@ -133,10 +209,14 @@ class Table:
                 held = self._samples.get(cells.name, cells.clear())
                 if len(held) < SAMPLE:
                     self._samples[cells.name] = held.append(values.first_values(cells, SAMPLE - len(held)))
+                if self._samples[cells.name].is_empty() and cells.dtype == pl.String:
+                    words = ["None", "none", "NONE", *self._not_gaps.get(cells.name, ())]
+                    if cells.str.strip_chars().is_in(words).any():
+                        self._has_words.add(cells.name)
         return self._samples.get(column, pl.Series(dtype=pl.String))
 
     def _has_rows(self) -> bool:
-        if any(len(self._sample(column, 1)) for column in self._names):
+        if any(len(self._sample(column, 1)) for column in self._names) or self._has_words:
             return True
         return self._keep_empty_rows and self._first is not None
 
@@ -163,71 +243,107 @@ class Table:
                 fault = f"a name of more than {MAX_NAME:,} characters" if column_key(name) else "no name"
                 raise TableError(
                     f"Column {int(column) + 1} has {fault}. Name it in the header; or, if that row is no "
-                    "header, " + owner("--no-header or --skip-lines")
+                    "header, " + self._options.advice("--no-header", "--skip-lines N")
                 )
             names[column] = name
         return names
 
+    def _holds_codes(self, column: str) -> bool:
+        """Whether a cell has a leading zero. A text file is searched to the end of its first block."""
+        sample = self._sample(column)
+        if sample.dtype != pl.String or self._first is None:
+            return False
+        cells = sample.to_list()
+        if codes.shows_code(cells):
+            return True
+        if len(cells) < SAMPLE or not all(map(str.isdecimal, cells)):
+            return False
+        if self._first.unit == "row" and codes.fixed_width(cells):
+            return any(codes.first_code(load({}).cells[column]) is not None for load in self._loaders())
+        return codes.first_code(self._first.cells[column]) is not None
+
     def _reading(self, column: str, kind: Kind) -> Reading:
         sample = self._sample(column, 0 if kind == "text" else SAMPLE)
         if values.is_opaque(sample):
-            name = quoted(self._names[column])
-            raise TableError(f"Column {name} holds lists, records or bytes. Leave it out of the features.")
+            from feltalgo.tables import faults
+
+            raise faults.opaque(self._names[column])
         if kind == "text" or sample.dtype != pl.String:
             return Reading(kind)
         if kind == "date":
-            return Reading(kind, day_first=self._is_day_first(column))
-        is_plain = not sample.cast(pl.Float64, strict=False).has_nulls()
-        return Reading(kind, self._marks(sample, is_plain), "" if is_plain else values.currency(sample))
+            return Reading(kind, day_first=self._is_day_first(column), latest_year=self._options.latest_year)
+        cells = sample.to_list()
+        reading = Reading(kind, is_flag=values.is_flag(cells), code_width=codes.fixed_width(cells))
+        decimal, separator = self._options.decimal, self._source.separator
+        if separator == "," and not sample.cast(pl.Float64, strict=False).has_nulls():
+            # Where commas separate, a point is decimal unless its own column shows otherwise.
+            return replace(reading, marks=decimal or ".,")
+        from feltalgo.tables import written
 
-    def _marks(self, sample: pl.Series, is_plain: bool) -> str:
-        """The owner's decimal mark, or the one that the column proves, or else the table, or else both."""
-        if self._options.decimal:
-            return self._options.decimal
-        # Where commas separate, a point is decimal unless its own column shows otherwise.
-        both = ",." if self._source.separator == ";" else ".,"
-        if is_plain and self._source.separator == ",":
-            return both
-        proved = values.decimal_marks(sample) or self._table_marks
-        return proved if len(proved) == 1 else both
+        marks = decimal or written.column_marks(sample, separator, lambda: self._table_marks)
+        return replace(reading, marks=marks, currency=written.currency(sample))
 
     @cached_property
     def _table_marks(self) -> str:
+        from feltalgo.tables import written
+
         samples = [self._sample(column, 100).head(100) for column in self._names]
-        proved = values.decimal_marks(pl.concat([s.alias("") for s in samples if s.dtype == pl.String]))
-        return "" if proved == "," == self._source.separator else proved
+        return written.table_marks(samples, self._source.separator)
 
     def _is_day_first(self, column: str) -> bool | None:
-        if self._options.day_first is not None or not dates.needs_order(self._sample(column)):
+        from feltalgo.tables import dates
+
+        needs_order = self._sample(column).str.contains(values.DAY_AND_MONTH).any()
+        if self._options.day_first is not None or not needs_order:
             return self._options.day_first
-        shown: set[bool | None] = set()
-        for load in self._loaders():
-            shown |= dates.orders(load({}).cells[column])
-            if shown - {None}:
-                break
-        if shown == {None}:
-            raise TableError(
-                f"The dates in column {quoted(self._names[column])} could have the day or the month first. "
-                "To settle it, " + owner("--day-first or --month-first")
-            )
-        return True in shown or not shown
+        day_first = dates.is_day_first(load({}).cells[column] for load in self._loaders())
+        if day_first is None:
+            from feltalgo.tables import faults
+
+            raise faults.no_order(self._names[column], self._options)
+        return day_first
 
     def _convert(self, load: Loader, plan: dict[str, tuple[str, Reading]]) -> pl.DataFrame:
         block = load({c: reading.marks for c, (_, reading) in plan.items() if reading.kind == "number"})
         with refusing("A column has a type that cannot be read. Save it as numbers, dates or text."):
             stored = dict(zip(block.cells.columns, block.cells.get_columns(), strict=True))
             columns = []
-            for column, (name, reading) in plan.items():
-                if reading.kind == "text":
-                    converted = values.as_text(stored[column], has_nulls=column in self._source.declared)
-                else:
-                    converted, row = values.as_floats(stored[column], reading)
-                    if row is not None:
-                        raise _bad_cell(name, block.place(row), stored[column][row], reading)
+            for column, (_, reading) in plan.items():
+                converted = self._converted(stored[column], reading, block)
+                if reading.code_width and codes.has_fewer_digits(converted, reading.code_width):
+                    self._refuse_late_code(column, load({}))
                 columns.append(converted)
-            frame = pl.DataFrame(columns, height=block.cells.height)
+            frame = self._without_empty_rows(pl.DataFrame(columns, height=block.cells.height), block.cells)
+            # The names come last, as polars takes some, such as * and ^a$, for patterns.
             frame.columns = [name for name, _ in plan.values()]
-            return self._without_empty_rows(frame, block.cells)
+            return frame
+
+    def _converted(self, cells: pl.Series, reading: Reading, block: Block) -> pl.Series:
+        if reading.kind == "text":
+            return values.as_text(cells, reading.gaps)
+        if reading.kind == "date":
+            from feltalgo.tables import dates
+
+            converted, row = dates.as_days(cells, reading)
+        else:
+            converted, row = values.as_floats(cells, reading)
+        if row is not None:
+            from feltalgo.tables import faults
+
+            name = self._names[cells.name]
+            raise faults.bad_cell(name, block.place(row), cells[row], reading, self._options)
+        if reading.kind == "number" and cells.dtype == pl.String and cells.name in self._gaps:
+            from feltalgo.tables import owner_gaps
+
+            return owner_gaps.blank(converted, self._gaps[cells.name])
+        return converted
+
+    def _refuse_late_code(self, column: str, block: Block) -> None:
+        row = codes.first_code(block.cells[column])
+        if row is not None:
+            from feltalgo.tables import faults
+
+            raise faults.late_code(self._names[column], block.place(row), self._options)
 
     def _without_empty_rows(self, frame: pl.DataFrame, cells: pl.DataFrame) -> pl.DataFrame:
         if self._keep_empty_rows or len(self._names) == 1:  # In one column, an empty line is a gap.
@@ -236,7 +352,8 @@ class Table:
             return frame
         empty = pl.Series(np.arange(cells.height))
         for column in self._names:
-            empty = empty.filter(values.is_gap(cells[column].gather(empty), in_text=self._is_wordy(column)))
+            gaps = self._text_gaps(column) if self._is_wordy(column) else None
+            empty = empty.filter(values.is_gap(cells[column].gather(empty), gaps))
             if empty.is_empty():
                 return frame
         return frame[np.delete(np.arange(cells.height), empty.to_numpy())]
@@ -247,29 +364,3 @@ class Table:
             kind = values.kind_of_column(values.first_values(self._first.cells[column], SAMPLE))
             self._wordy[column] = kind in ("text", "empty")
         return self._wordy[column]
-
-
-def _by_key(names: dict[str, str]) -> dict[str, str]:
-    columns: dict[str, str] = {}
-    for column, name in names.items():
-        if (other := columns.setdefault(column_key(name), column)) != column:
-            raise TableError(
-                f"Columns {int(other) + 1} and {int(column) + 1} are both named {quoted(name)} "
-                "(letter case and spaces do not count). Rename one."
-            )
-    return columns
-
-
-def _bad_cell(name: str, place: str, cell: object, reading: Reading) -> TableError:
-    where = f"Column {quoted(name)}, {place}:"
-    text = str(cell).strip()
-    if reading.kind == "date":
-        fault, flags = "not a valid date in the order of the others", "--day-first, --month-first or --text"
-    elif math.isinf(pl.Series([text]).cast(pl.Float64, strict=False)[0] or 0):
-        fault, flags = "infinite", "--text"
-    elif values.kind_of_cell(text) == "number":
-        fault, flags = "a number whose decimal mark or currency is in doubt", "--decimal or --text"
-    else:
-        fault = "neither true nor false" if reading.kind == "boolean" else "not a number"
-        flags = "--text"
-    return TableError(f"{where} the cell is {fault}. Fix or empty it; or " + owner(f"{flags} {quoted(name)}"))

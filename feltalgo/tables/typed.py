@@ -1,7 +1,8 @@
 """Tables whose columns come with a type: Parquet files, data frames, arrays and lists of rows."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -9,15 +10,22 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from feltalgo.tables import source, values
+from feltalgo.tables import binary, source, values
 from feltalgo.tables.source import Block, Declared, File, Loader, Source
 
 SLICE_BYTES = 16 << 20
+TAIL_ROWS = 128  # Fewer rows than this join the block before, so that a footer is seen with its table.
 _BAD_PARQUET = "The Parquet file is damaged, cut short or encrypted. Save or copy it again."
 
 
+def open_object(table: Any) -> tuple[Source, Callable[[], bytes]]:
+    """A frame, an array or a list of rows, and what computes its digest."""
+    names, cells = from_object(table)
+    return replace(in_memory(names, cells), declared=declared(table)), partial(digest, names, cells)
+
+
 def parquet(file: File) -> Source:
-    with source.refusing(_BAD_PARQUET), source.muted(), file.whole() as content:
+    with source.refusing(_BAD_PARQUET), binary.muted(), binary.whole(file) as content:
         scan = pl.scan_parquet(content)  # polars keeps a descriptor of its own.
         names, dtypes = scan.collect_schema().names(), scan.collect_schema().dtypes()
         height = scan.select(pl.len()).collect().item()
@@ -31,11 +39,14 @@ def parquet(file: File) -> Source:
         # group's pages again, so slices are as large as memory allows, going by the one before.
         start, count, size = 0, 1024, SLICE_BYTES * min(1 + len(columns) // 128, 4)
         while start < height:
-            with source.refusing(_BAD_PARQUET), source.muted():
+            is_last = start + count + TAIL_ROWS > height
+            if is_last:
+                count = height - start
+            with source.refusing(_BAD_PARQUET), binary.muted():
                 cells = pl.DataFrame(
                     [column for part in parts for column in part.slice(start, count).collect()]
                 )
-            yield from in_memory(names, cells, start + 1).loaders()
+            yield from _loaders(cells, start + 1, ends_table=is_last)
             row_bytes = max(8 * cells.width, cells.estimated_size() / count)
             start, count = start + count, max(1, int(size / row_bytes))
             del cells
@@ -44,12 +55,17 @@ def parquet(file: File) -> Source:
 
 
 def in_memory(names: list[str] | None, cells: pl.DataFrame, first_row: int = 1) -> Source:
-    def loaders() -> Iterator[Loader]:
-        count = 1 + source.block_bytes(cells.width) // (8 * cells.width)
-        for start in range(0, cells.height, count):
-            yield partial(_block, cells.slice(start, count), first_row + start)
+    return Source(names, cells.width, partial(_loaders, cells, first_row, ends_table=True))
 
-    return Source(names, cells.width, loaders)
+
+def _loaders(cells: pl.DataFrame, first_row: int, *, ends_table: bool) -> Iterator[Loader]:
+    count = 1 + source.block_bytes(cells.width) // (8 * cells.width)
+    start = 0
+    while start < cells.height:
+        is_last = start + count + min(count, TAIL_ROWS) > cells.height
+        end = cells.height if is_last else start + count
+        yield partial(_block, cells[start:end], first_row + start, is_last and ends_table)
+        start = end
 
 
 def declared(table: Any) -> dict[str, Declared]:
@@ -104,10 +120,10 @@ def digest(names: list[str] | None, cells: pl.DataFrame) -> bytes:
     return total.digest()
 
 
-def _block(cells: pl.DataFrame, first_row: int, _numbers: object) -> Block:
+def _block(cells: pl.DataFrame, first_row: int, is_last: bool, _numbers: object) -> Block:
     if not all(dtype.is_numeric() for dtype in cells.dtypes):
         cells = pl.DataFrame([_simple(column) for column in cells])
-    return Block(cells, lambda row: f"row {first_row + row}")
+    return Block(cells, "row", partial(np.arange, first_row, first_row + cells.height), is_last)
 
 
 def _simple(column: pl.Series) -> pl.Series:

@@ -8,13 +8,14 @@ from typing import IO, Any
 import polars as pl
 
 from feltalgo.errors import TableError, quoted
-from feltalgo.tables import header, source, typed
+from feltalgo.tables import binary, faults, header, source, typed
 from feltalgo.tables.names import column_key
-from feltalgo.tables.options import ReadOptions, owner
+from feltalgo.tables.options import ReadOptions
 from feltalgo.tables.source import File, Source
 
 MAX_UNPACKED_BYTES = 512 << 20
 MAX_CELLS = 20_000_000
+MAX_LISTED = 30
 
 
 def read(file: File, options: ReadOptions) -> Source:
@@ -26,13 +27,13 @@ def read(file: File, options: ReadOptions) -> Source:
         ) from None
     with (
         source.refusing("The file is a zip archive but no sound xlsx workbook. Unpack it, or save it again."),
-        source.muted(),
-        file.whole() as content,
+        binary.muted(),
+        binary.whole(file) as content,
     ):
         _check_size(content)
         content.seek(0)
         book = fastexcel.read_excel(content.read())
-        sheet = _sheet(book, options.sheet)
+        sheet = _sheet(book, options)
         shown, exact = (
             book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
             for dtype in ("string", "float")
@@ -65,20 +66,34 @@ def _check_size(content: IO[bytes]) -> None:
         )
 
 
-def _sheet(book: Any, wanted: str | None) -> str:
+def _sheet(book: Any, options: ReadOptions) -> str:
     names: list[str] = book.sheet_names
-    if wanted is not None:
-        names = [name for name in names if column_key(name) == column_key(wanted)]
-        if not names:
-            raise TableError(f"The workbook has no sheet {quoted(wanted)}. Check the name given to --sheet.")
-    elif len(names) > 1:
-        sheets = (book.load_sheet(name, header_row=None, dtypes="string") for name in names)
-        shapes = {sheet.name: (sheet.height, sheet.width) for sheet in sheets if sheet.visible == "visible"}
-        # Beside the largest sheet, one that is a single row or column is notes.
-        names = sorted(shapes, key=lambda name: math.prod(shapes[name]), reverse=True)
-        if any(min(shapes[name]) > 1 for name in names[1:]):
-            raise TableError("The workbook has several tables. To choose one, " + owner("--sheet NAME"))
-    return names[0]
+    if options.sheet is not None:
+        for name in names:
+            if column_key(name) == column_key(options.sheet):
+                return name
+        raise _choose_sheet(f"The workbook has no sheet {quoted(options.sheet)}.", names, options)
+    if len(names) == 1:
+        return names[0]
+    sheets = (book.load_sheet(name, header_row=None, dtypes="string") for name in names)
+    shapes = {sheet.name: (sheet.height, sheet.width) for sheet in sheets if sheet.visible == "visible"}
+    largest = max(shapes, key=lambda name: math.prod(shapes[name]))
+    # Beside the largest sheet, one that is a single row or column is notes.
+    tables = [name for name, shape in shapes.items() if name == largest or min(shape) > 1]
+    if len(tables) > 1:
+        raise _choose_sheet("The workbook has several tables.", tables, options)
+    return largest
+
+
+def _choose_sheet(fault: str, names: list[str], options: ReadOptions) -> TableError:
+    """A sheet may be named after a person, so a job's log lists none."""
+    if not options.is_local:
+        return TableError(f"{fault} To choose one, {options.advice('--sheet NAME')}")
+    listed = ", ".join(map(quoted, names[:MAX_LISTED]))
+    if len(names) > MAX_LISTED:
+        listed += " and more"
+    advice = options.advice(*(faults.flag("--sheet", name) for name in names[:3]))
+    return TableError(f"{fault} Its sheets are {listed}. To choose one, {advice}")
 
 
 def _text(shown: pl.Series, exact: pl.Series, decimal: str | None) -> pl.Series:

@@ -1,0 +1,91 @@
+"""The errors for a column that cannot be read. None of them quotes a cell."""
+
+import math
+import re
+import shlex
+from datetime import date
+
+import polars as pl
+
+from feltalgo.errors import quoted
+from feltalgo.tables import values
+from feltalgo.tables.names import ColumnError
+from feltalgo.tables.options import ReadOptions
+from feltalgo.tables.values import Reading
+
+
+def flag(name: str, value: str) -> str:
+    """A flag with the name of a column or a sheet, as it is typed in a shell."""
+    value = " ".join(value.split())  # Names match whatever their spaces and line breaks.
+    typed = shlex.quote(value if value.isprintable() else repr(value)[1:-1])
+    return f"{name}={typed}" if value.startswith("-") else f"{name} {typed}"
+
+
+def bad_cell(name: str, place: str, cell: object, reading: Reading, options: ReadOptions) -> ColumnError:
+    text = str(cell).strip()
+    choices = [flag("--text", name)]
+    if reading.kind == "date":
+        if _needs_century(text, reading):
+            return _no_century(name, place, options)
+        fault = "not a valid date in the order of the others"
+        if re.match(values.DAY_AND_MONTH, text) and reading.day_first is None:
+            choices = ["--day-first", "--month-first", *choices]
+    elif math.isinf(pl.Series([text]).cast(pl.Float64, strict=False)[0] or 0):
+        fault = "infinite"
+    elif values.kind_of_cell(text) == "number":
+        fault = "a number whose decimal mark or currency is in doubt"
+        choices = ["--decimal .", "--decimal ,", *choices]
+    elif reading.kind == "boolean":
+        fault = "neither true nor false"
+    else:
+        fault = "not a number"
+    return ColumnError(
+        f"Column {quoted(name)}, {place}: the cell is {fault}. Fix or empty it; or {options.advice(*choices)}",
+        name,
+    )
+
+
+def _needs_century(cell: str, reading: Reading) -> bool:
+    from feltalgo.tables import dates
+
+    return not dates.parse_like_first(pl.Series([cell]), reading.day_first, latest_year=2068).has_nulls()
+
+
+def _no_century(name: str, place: str, options: ReadOptions) -> ColumnError:
+    year = date.today().year
+    advice = options.advice(f"--latest-year {year}", f"--latest-year {year + 50}")
+    return ColumnError(
+        f"Column {quoted(name)}, {place}: the year has two digits, and its century is in doubt. To name the "
+        f"latest year that a date may have (this one, for dates of birth), {advice}",
+        name,
+    )
+
+
+def no_order(name: str, options: ReadOptions) -> ColumnError:
+    return ColumnError(
+        f"The dates in column {quoted(name)} could have the day or the month first. To settle it, "
+        + options.advice("--day-first", "--month-first"),
+        name,
+    )
+
+
+def late_code(name: str, place: str, options: ReadOptions) -> ColumnError:
+    return ColumnError(
+        f"Column {quoted(name)}, {place}: the cell has a leading zero, as a code has, but the cells far above it "
+        "look like numbers. To settle it, " + options.advice(flag("--text", name), flag("--number", name)),
+        name,
+    )
+
+
+def opaque(name: str) -> ColumnError:
+    return ColumnError(
+        f"Column {quoted(name)} holds lists, records or bytes. Leave it out of the features.", name
+    )
+
+
+def repeated_name(name: str, first: str, second: str) -> ColumnError:
+    return ColumnError(
+        f"Columns {int(first) + 1} and {int(second) + 1} are both named {quoted(name)} "
+        "(letter case and spaces do not count). Rename one.",
+        name,
+    )
