@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from feltalgo.files import PathLike
 from feltalgo.jobs.policy import Policy
 from feltalgo.rounds.parties import Progress
-from feltalgo.tables import ReadOptions
+from feltalgo.tables.per_table import Read
 
 if TYPE_CHECKING:
     from feltalgo.ocean import OceanSettings
@@ -28,7 +28,8 @@ class Options:
     """The analyst's key file. By default the user's own, made on first use."""
     aggregator: PathLike | None = None
     """The aggregation key's file, or the URL of an aggregation service."""
-    read: ReadOptions | None = None
+    read: Read = None
+    """How local tables are read: one ReadOptions, a list with one for each site, or a mapping by path."""
     policy: Policy | PathLike | Sequence[Policy | PathLike] | None = None
     """For local sites; in a vertical job, one for each. By default the usual floors hold and all else is allowed."""
     ocean: "OceanSettings | None" = None

@@ -13,7 +13,7 @@ from feltalgo.learners.job import Job
 from feltalgo.protocol.keys import PrivateKey, PublicKey
 from feltalgo.rounds.local import KeyHolder, LocalSites, NoAggregator
 from feltalgo.rounds.parties import Aggregator, Sites
-from feltalgo.tables import ReadOptions
+from feltalgo.tables import per_table
 
 
 def are_dids(sources: Sequence[Any]) -> bool:
@@ -55,7 +55,7 @@ def local_parties(
         if options.policy is None:
             sites.policy = replace(policy, aggregation_key=public_key)
     rules = "".join(dict.fromkeys(one.dumps().decode() for one in sites.policies()))
-    return sites, aggregator, {"policy": rules, "read": options.read and options.read.to_json()}
+    return sites, aggregator, {"policy": rules, "read": per_table.identity(options.read, sources)}
 
 
 def ocean_sites(dids: Sequence[str], options: Options) -> Sites:
@@ -65,7 +65,7 @@ def ocean_sites(dids: Sequence[str], options: Options) -> Sites:
         raise FeltError(
             "DIDs need an Ocean node and a wallet. Name them: --node, or ocean=OceanSettings(...)."
         )
-    if options.read not in (None, ReadOptions()) or options.policy is not None:
+    if per_table.identity(options.read, dids) or options.policy is not None:
         raise FeltError(
             "On Ocean, a table's owner sets its policy and how it is read. Leave those options out."
         )

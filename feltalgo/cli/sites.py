@@ -25,7 +25,7 @@ def configure(parser: ArgumentParser) -> None:
     policy.add_argument(
         "--single-dataset", action="store_true", help="take one local table, with no aggregator"
     )
-    reading.configure(parser)
+    reading.configure(parser, several_tables=True)
     ocean_options.configure(parser)
 
 
@@ -35,7 +35,7 @@ def options(args: Namespace) -> dict[str, Any]:
         "key": args.key,
         "aggregator": args.aggregator,
         "policy": Policy(single_dataset=True, weights=True) if args.single_dataset else args.policy,
-        "read": reading.options(args),
+        "read": reading.options_for_each(args, args.sites),
         "ocean": ocean_options.settings(args) if args.sites[0].startswith("did:") else None,
     }
 

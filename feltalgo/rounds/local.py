@@ -17,14 +17,14 @@ from feltalgo.protocol.keys import PrivateKey, PublicKey
 from feltalgo.protocol.state import State
 from feltalgo.rounds.folder import Round, RunFolder
 from feltalgo.rounds.parties import Order, Progress, blaming
-from feltalgo.tables import ReadOptions
+from feltalgo.tables import per_table
 
 
 class LocalSites:
-    def __init__(self, sources: Sequence[Any], read: ReadOptions | None, policy: Policy | None) -> None:
+    def __init__(self, sources: Sequence[Any], read: per_table.Read, policy: Policy | None) -> None:
         """By default the usual floors hold, and weights are accepted, since the user holds the tables."""
         self.policy = policy or Policy(aggregation_key=PublicKey(bytes(32)), weights=True)
-        self._sources, self._read = sources, read
+        self._sources, self._read = sources, per_table.for_sites(read, sources)
         self.names = [os.fspath(s) if _is_path(s) else f"Table {i + 1}" for i, s in enumerate(sources)]
         self._datasets: dict[int, Dataset] = {}
 
@@ -58,7 +58,7 @@ class LocalSites:
 
     def _dataset(self, site: int) -> Dataset:
         if site not in self._datasets:
-            self._datasets[site] = open_dataset(self._sources[site], self._read)
+            self._datasets[site] = open_dataset(self._sources[site], self._read[site])
         return self._datasets[site]
 
 

@@ -17,14 +17,14 @@ from feltalgo.rounds.local import LocalSites, own_key
 from feltalgo.rounds.parties import Progress, blaming
 from feltalgo.rows.cells import Cells
 from feltalgo.rows.schema import find_columns
-from feltalgo.tables import ReadOptions, column_key
+from feltalgo.tables import column_key, per_table
 from feltalgo.vertical.offer import Ask
 from feltalgo.vertical.train import train
 
 
 class LinkedSites(LocalSites):
     def __init__(
-        self, sources: Sequence[Any], read: ReadOptions | None, policies: Sequence[Policy] | None, job: Job
+        self, sources: Sequence[Any], read: per_table.Read, policies: Sequence[Policy] | None, job: Job
     ) -> None:
         if policies is not None and len(policies) != len(sources):
             raise PolicyError("Each site of a vertical job offers its own columns. Give one policy for each.")
