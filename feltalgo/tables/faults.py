@@ -28,8 +28,8 @@ def bad_cell(name: str, place: str, cell: object, reading: Reading, options: Rea
         if _needs_century(text, reading):
             return _no_century(name, place, options)
         fault = "not a valid date in the order of the others"
-        if re.match(values.DAY_AND_MONTH, text) and reading.day_first is None:
-            choices = ["--day-first", "--month-first", *choices]
+        if re.match(values.DAY_AND_MONTH, text):
+            choices = [*_other_orders(reading, options), *choices]
     elif math.isinf(pl.Series([text]).cast(pl.Float64, strict=False)[0] or 0):
         fault = "infinite"
     elif values.kind_of_cell(text) == "number":
@@ -39,10 +39,19 @@ def bad_cell(name: str, place: str, cell: object, reading: Reading, options: Rea
         fault = "neither true nor false"
     else:
         fault = "not a number"
+        if not name.startswith("-"):  # It would be taken for a flag.
+            choices.append(flag("--gap-in", name) + " VALUE")
     return ColumnError(
         f"Column {quoted(name)}, {place}: the cell is {fault}. Fix or empty it; or {options.advice(*choices)}",
         name,
     )
+
+
+def _other_orders(reading: Reading, options: ReadOptions) -> list[str]:
+    """The flags that could help. None can where the column's own dates have proved an order."""
+    if options.day_first is not None:
+        return ["--month-first" if options.day_first else "--day-first"]
+    return ["--day-first", "--month-first"] if reading.day_first is None else []
 
 
 def _needs_century(cell: str, reading: Reading) -> bool:

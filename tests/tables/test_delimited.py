@@ -22,7 +22,7 @@ CLEAN = {"a": [1.5, 3.0, -2.0], "b": ["x", None, "y z"]}
         "a,b\n1.5,x\n3,NA\n-2,y z",
         "\ufeffa;b\r\n1,5;x\r\n3;\r\n-2;y z\r\n",
         "a\tb\r1.5\tx\r3\t\r-2\ty z\r",
-        "a|b\r\r\n1.5|x\r\r\n3|None\r\r\n-2|y\u00a0z\r\r\n",
+        "a|b\r\r\n1.5|x\r\r\n3|NULL\r\r\n-2|y\u00a0z\r\r\n",
         '"a","b"\n"1,5","x"\n"3",""\n"-2","y z"\n',
         ' a , "b" \n 1.5 , "x" \n3,  \n-2, "y z"\n',
         "\n\na,b\n\n1.5,x\n,\n3,\n  \n,,,,\nNA,NA\n-2,y z\n\n\n",
@@ -51,11 +51,19 @@ def test_what_the_owner_says(read):
     assert read("1,2\n3,4\na,b\n1.5,x\n3,\n-2,y z\n", skip_lines=2) == CLEAN
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-32", "utf-16-le"])
 def test_text_is_utf8_unless_the_owner_says(read, refusal, encoding):
     content = "n,town\n1,Zürich SECRET\n".encode(encoding)
     assert "--encoding" in refusal(content)
     assert read(content, encoding=encoding)["town"] == ["Zürich SECRET"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("options", [{}, {"encoding": "cp1252"}])
+def test_utf16_is_known_by_its_byte_order_mark(read, encoding, options):
+    content = "\ufeffn\ttown\r\n1\tZürich\r\n".encode(encoding)
+    assert read(content, **options) == {"n": [1], "town": ["Zürich"]}
+    assert read(gzip.compress(content), **options) == {"n": [1], "town": ["Zürich"]}
 
 
 def test_a_quote_inside_a_bare_cell_is_text(read):

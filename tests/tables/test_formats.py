@@ -139,6 +139,34 @@ def test_names_that_polars_takes_for_patterns(saved):
         assert columns(source, header=True) == {"*": [1], "^a.*$": ["x"], "0": [2]}
 
 
+def test_such_names_with_an_empty_row(read):
+    assert read("*,^a$\n1,x\n,\n2,\n,x\n", header=True) == {"*": [1, 2, None], "^a$": ["x", None, "x"]}
+
+
+def test_a_plain_csv_file_imports_no_other_format(saved):
+    program = """
+import sys
+from feltalgo.tables import open_table
+table = open_table(sys.argv[1])
+list(table.frames(table.names))
+print(*sys.modules)
+"""
+    path = saved("a,b,c\n" + "".join(f"{n % 7},x,{n % 3}.5\n" for n in range(50)))
+    run = subprocess.run([sys.executable, "-c", program, path], capture_output=True, text=True, check=True)
+    imported = {name.split(".")[2] for name in run.stdout.split() if name.startswith("feltalgo.tables.")}
+    assert imported == {
+        "codes",
+        "delimited",
+        "header",
+        "names",
+        "options",
+        "screen",
+        "source",
+        "table",
+        "values",
+    }
+
+
 def test_a_long_parquet_file_comes_in_order(saved, small_blocks, monkeypatch):
     monkeypatch.setattr(typed, "SLICE_BYTES", 10_000)
     numbers = np.arange(5000.0)
@@ -162,7 +190,7 @@ def test_files_cut_short(refusal):
 def test_a_sheet_with_a_title_and_a_margin(read, refusal):
     rows = [[], [None, "Results"], [], [None, "a", "id"], [None, 1.234, "007"], [], [None, "2", "x"]]
     assert read(workbook(data=rows), text=("id",), decimal=",") == {"a": [1.234, 2], "id": ["007", "x"]}
-    assert "'id', row 7" in refusal(workbook(data=rows))
+    assert "'a', row 8" in refusal(workbook(data=[*rows, [None, "SECRET", "x"]]))
     assert read(workbook(data=[[1, 5], [2, 7]])) == {"x0": [1, 2], "x1": [5, 7]}
 
 

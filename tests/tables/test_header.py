@@ -73,7 +73,7 @@ def test_the_owner_settles_a_doubtful_first_row(saved, refusal, content):
         ("a,\n1,SECRET\n2,x\n", "Column 2 has no name"),
         (",b,c\n1.5,2,3\n", "Column 1 has no name"),
         ("a,b,\n" + "1,2,\n" * 3000 + "1,2,SECRET\n", "Column 3 has no name"),
-        ("Age,b, age\n1,2,3\n", "Columns 1 and 3 are both named 'age'"),
+        ("Age,b, age\n1,2,3\n", "Columns 1 and 3 are both named 'Age'"),
         ("a,b\n30,1,2\n20,1,2\n", "line 2 has 3 cells"),
         ('a,"b\n1,SECRET\n2,x\n', "quote that opens on line 1"),
         ("Title\n1,3,SECRET\n4,6,x\n7,9,x\n", "--skip-lines"),

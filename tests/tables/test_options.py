@@ -1,6 +1,7 @@
 import argparse
 import json
 import os
+from dataclasses import fields
 
 import pytest
 
@@ -8,6 +9,8 @@ from feltalgo import cores
 from feltalgo.cli import reading
 from feltalgo.errors import TableError
 from feltalgo.tables import ReadOptions, column_key
+from feltalgo.tables.options import STORED_KEYS
+from feltalgo.tables.per_table import FLAGS
 
 
 def parse(line):
@@ -21,8 +24,24 @@ def test_flags_survive_json():
     options = parse("--no-header --separator tab --month-first --skip-lines 0 --text a --text b site.csv")
     document = {"header": False, "separator": "\t", "day_first": False, "skip_lines": 0, "text": ["a", "b"]}
     assert options.to_json() == document
-    assert ReadOptions.from_json(json.loads(json.dumps(document))) == options
+    assert ReadOptions.from_json(json.loads(json.dumps(document))).to_json() == document
     assert parse("").to_json() == {}
+
+
+def test_stored_keys_keep_their_order():
+    options = ReadOptions(text=["a"], sheet="s", day_first=True, decimal=",", encoding="cp1252", header=True)
+    assert json.dumps(options.to_json()) == (
+        '{"header": true, "encoding": "cp1252", "decimal": ",", "day_first": true, "sheet": "s", "text": ["a"]}'
+    )
+
+
+def test_every_option_has_a_flag_and_a_stored_key():
+    assert {field.name for field in fields(ReadOptions)} == set(STORED_KEYS.values())
+    assert {flag.key for flag in FLAGS.values()} == set(STORED_KEYS)
+    options = ReadOptions(gaps=[-999, "x"], gaps_in={"a": [9]}, not_gaps_in={"b": ["NA"]}, drop_lines=[4])
+    assert ReadOptions.from_json(json.loads(json.dumps(options.to_json()))) == options
+    flags = "--gap -999 --gap x --gap-in a 9 --not-gap-in b NA --drop-line 4"
+    assert parse(flags).to_json() == options.to_json()
 
 
 @pytest.mark.parametrize(
@@ -30,6 +49,7 @@ def test_flags_survive_json():
     [
         *([], {"rows": 1}, {"header": 1}, {"separator": ";;"}, {"separator": '"'}, {"decimal": ""}),
         *({"encoding": "hex"}, {"encoding": None}, {"text": "a"}, {"text": [1]}, {"skip_lines": -1}),
+        *({"gaps": "x"}, {"gaps_in": {"a": 1}}, {"not_gaps": [1]}, {"latest_year": 25}, {"drop_lines": [0]}),
     ],
 )
 def test_bad_options_are_refused(document):

@@ -1,3 +1,4 @@
+import re
 from datetime import UTC, datetime
 
 import pytest
@@ -20,16 +21,34 @@ def days(*moment):
 @pytest.mark.parametrize(
     ("cells", "kind", "values"),
     [
-        (["1", " 2 ", "+3.", ".5", "1e3", "007"], "number", [1, 2, 3, 0.5, 1000, 7]),
+        (["1", " 2 ", "+3.", ".5", "1e3", "0", "0.5"], "number", [1, 2, 3, 0.5, 1000, 0, 0.5]),
         (["1", "?", "-", "none", "NAN", "#DIV/0!", "N/A"], "number", [1, *[None] * 6]),
         (["1,234.5", "2,000", "1 000", "1'000"], "number", [1234.5, 2000, 1000, 1000]),
         (["1.234,5", "2.000", "0,125"], "number", [1234.5, 2000, 0.125]),
         (["$5", "-$1,200.50", "($3)", "\u22124"], "number", [5, -1200.5, -3, -4]),
+        (["$900", "$1,037"], "number", [900, 1037]),
+        (["£1,037", "(£2,000)"], "number", [1037, -2000]),
+        (["1", "0", "1.0", "Yes", "n"], "number", [1, 0, 1, 1, 0]),
+        (["True", "None", "False"], "boolean", [1, None, 0]),
+        (["None", "", "NA"], "text", ["None", None, None]),
+        (["None", "2020-01-02"], "date", [None, days(2020, 1, 2)]),
+        (["10001", "02134", "NA"], "text", ["10001", "02134", None]),
+        (["401.9", "038.9"], "text", ["401.9", "038.9"]),
+        (
+            ["03JAN2023", "3jan2023", "03JAN23", "03MAY2023"],
+            "date",
+            [days(2023, 1, 3)] * 3 + [days(2023, 5, 3)],
+        ),
+        (
+            ["03JAN2023:06:00:00", "03JAN23:06:00:00.000", "03jan2023 06:00:00"],
+            "date",
+            [days(2023, 1, 3, 6)] * 3,
+        ),
         (["12.5%", "7 %"], "number", [0.125, 0.07]),
         (["True", "FALSE", "", "true"], "boolean", [1, 0, None, 1]),
         (["yes", "no"], "text", ["yes", "no"]),
         (["true", "false", "unsure"], "text", ["true", "false", "unsure"]),
-        (["a", "None", " NA ", "none", "-", "e\u0301"], "text", ["a", None, None, "none", "-", "é"]),
+        (["a", "None", " NA ", "none", "-", "e\u0301"], "text", ["a", "None", None, "none", "-", "é"]),
         (["1.2.3", "10.0.0.1", "x"], "text", ["1.2.3", "10.0.0.1", "x"]),
         (["", "NA", "?"], "empty", [None] * 3),
         (["2020-01-02", "2020/1/3 12:00", ""], "date", [days(2020, 1, 2), days(2020, 1, 3, 12), None]),
@@ -68,6 +87,36 @@ def test_a_late_decimal_in_whole_numbers(read, small_blocks, late, separator):
 
 def test_a_late_thousands_point_among_decimal_commas(read, small_blocks):
     assert read(table_of(["1,5"] * 3000 + ["1.234"], ";"))["v"][-2:] == [1.5, 1234]
+
+
+def test_money_is_in_doubt_where_it_may_be_continental(refusal):
+    assert "--decimal" in refusal(table_of(["1,037 €"]))
+    assert "--decimal" in refusal(table_of(["$1,037"], ";"))
+
+
+def test_yes_and_no_are_numbers_only_where_those_are_1_and_0(read, refusal):
+    assert read(table_of(["Yes", "N", "", "y"]), force={"numbers": ["v"]})["v"] == [1, 0, None, 1]
+    assert "line 4" in refusal(table_of(["5.2", "7", "N"]))
+
+
+def test_a_two_digit_year_still_to_come_is_in_doubt(read, refusal):
+    content = table_of(["20/03/89", "20/03/67", "20/03/05"])
+    assert re.search("line 3.*century.*--latest-year", refusal(content))
+    assert read(content, latest_year=2020)["v"] == [days(year, 3, 20) for year in (1989, 1967, 2005)]
+    assert read(content, latest_year=2090)["v"] == [days(year, 3, 20) for year in (2089, 2067, 2005)]
+    assert read(table_of(["31/12/20 23:00 -01:00"]), latest_year=2020)["v"] == [days(2021, 1, 1)]
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(
+    latest=st.integers(1950, 2150),
+    ages=st.lists(st.integers(0, 99), min_size=1, max_size=5),
+    layout=st.sampled_from(["%d/%m/%y", "%d%b%y", "%d%b%y:%H:%M:%S", "%b %d, %y"]),
+)
+def test_two_digit_years_fall_in_the_century_up_to_the_latest(latest, ages, layout):
+    rows = [[datetime(latest - age, 3, 1).strftime(layout)] for age in ages]
+    expected = [days(latest - age, 3, 1) for age in ages]
+    assert columns(rows, day_first=True, latest_year=latest)["x0"] == expected
 
 
 def test_two_currencies_are_refused(refusal):
