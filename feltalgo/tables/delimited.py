@@ -57,7 +57,10 @@ def _decoded(file: File, options: ReadOptions, size: int, skip: int = 0) -> Iter
         for chunk in file.chunks(size):
             text = decoder.decode(chunk)
             if "\0" in text:
-                raise UnicodeError
+                raise TableError(
+                    f"The table is not Parquet, xlsx or text in {encoding}: it holds zero bytes. Save it as one "
+                    "of these; or, if it is UTF-16, " + options.advice("--encoding utf-16-le")
+                )
             yield text[skip:]
             skip = max(0, skip - len(text))
         yield decoder.decode(b"", final=True)[skip:]

@@ -11,6 +11,7 @@ from feltalgo.errors import quoted
 from feltalgo.tables import values
 from feltalgo.tables.names import ColumnError
 from feltalgo.tables.options import ReadOptions
+from feltalgo.tables.source import Block
 from feltalgo.tables.values import Reading
 
 
@@ -21,9 +22,13 @@ def flag(name: str, value: str) -> str:
     return f"{name}={typed}" if value.startswith("-") else f"{name} {typed}"
 
 
-def bad_cell(name: str, place: str, cell: object, reading: Reading, options: ReadOptions) -> ColumnError:
-    text = str(cell).strip()
+def bad_cell(
+    name: str, cell: object, block: Block, row: int, reading: Reading, options: ReadOptions
+) -> ColumnError:
+    text, place = str(cell).strip(), block.place(row)
     choices = [flag("--text", name)]
+    if row == 0 and values.kind_of_cell(text) == "text":  # Such as a row of units below the header.
+        choices.append(f"--drop-line {block.lines()[row]}")
     if reading.kind == "date":
         if _needs_century(text, reading):
             return _no_century(name, place, options)

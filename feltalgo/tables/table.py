@@ -331,7 +331,7 @@ class Table:
             from feltalgo.tables import faults
 
             name = self._names[cells.name]
-            raise faults.bad_cell(name, block.place(row), cells[row], reading, self._options)
+            raise faults.bad_cell(name, cells[row], block, row, reading, self._options)
         if reading.kind == "number" and cells.dtype == pl.String and cells.name in self._gaps:
             from feltalgo.tables import owner_gaps
 

@@ -6,6 +6,8 @@ import polars as pl
 
 from feltalgo.tables.values import CURRENCY, GROUPING, WRITTEN, Reading
 
+_WIDE_SIGNS = [chr(ord(sign) + 0xFEE0) for sign in "0123456789.,-"]  # As East Asian keyboards type them.
+
 
 def proved_marks(sample: pl.Series) -> str:
     """The decimal marks that the cells prove: 1,5 and 1.234,5 prove the comma, and 1,234 proves nothing."""
@@ -38,6 +40,9 @@ def currency(sample: pl.Series) -> str:
 
 def parse(cells: pl.Series, reading: Reading) -> pl.Series:
     """The cells as Float64. One that is no number, or depends on the choice of decimal mark, is null."""
+    cells = cells.str.replace_many(_WIDE_SIGNS, list("0123456789.,-"))
+    # Ledgers write 12.50-. With no decimals, 2- may be a grade or the start of a range.
+    cells = cells.str.replace(r"^([0-9][0-9.,]*[.,][0-9]+)-$", "-$1")
     cell = pl.first()
     bare = cell.str.replace("^[(\u2212]", "-").str.replace_all(f"[)%{reading.currency}]", "")
     choices = [

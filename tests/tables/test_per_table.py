@@ -15,6 +15,8 @@ from tests.tables.test_formats import workbook
 PLAIN = "n,v\n1,Zürich\n"
 FAULTY = [
     PLAIN.encode("cp1252"),
+    "n,v\n1,2\n".encode("utf-16-le"),
+    "n,v\nunit,x\na,1\nb,2\nc,5\n",
     "n,v\n1,01/02/2020\n",
     "n,v\n1,13/02/67\n",
     'n,v\n1,"1,234"\n',

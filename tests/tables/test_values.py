@@ -44,6 +44,7 @@ def days(*moment):
             "date",
             [days(2023, 1, 3, 6)] * 3,
         ),
+        (["1,200.50", "12.50-", "3", "\uff11\uff12\uff0e\uff15"], "number", [1200.5, -12.5, 3, 12.5]),
         (["12.5%", "7 %"], "number", [0.125, 0.07]),
         (["True", "FALSE", "", "true"], "boolean", [1, 0, None, 1]),
         (["yes", "no"], "text", ["yes", "no"]),
