@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 from feltalgo import outputs
 from feltalgo.api.federation import model_given, run_federation
-from feltalgo.api.options import Options, Policies, Reading, to_stderr
+from feltalgo.api.options import Options, Policies, to_stderr
 from feltalgo.api.vertical import are_joint_moments, discover, join, predict_joined, vertical_model
 from feltalgo.files import PathLike
 from feltalgo.jobs.job import Job
 from feltalgo.models.standalone import Model
 from feltalgo.rounds.parties import Progress, Sites
 from feltalgo.rounds.plans import Scoring, Training
+from feltalgo.tables.per_table import Read
 
 if TYPE_CHECKING:
     from feltalgo.ocean import OceanSettings
@@ -27,7 +28,7 @@ def run(
     folder: PathLike | None = None,
     key: PathLike | None = None,
     aggregator: PathLike | None = None,
-    read: Reading = None,
+    read: Read = None,
     policy: Policies = None,
     ocean: "OceanSettings | None" = None,
     progress: Progress | None = to_stderr,
@@ -72,7 +73,7 @@ def evaluate(
     folder: PathLike | None = None,
     key: PathLike | None = None,
     aggregator: PathLike | None = None,
-    read: Reading = None,
+    read: Read = None,
     policy: Policies = None,
     ocean: "OceanSettings | None" = None,
     progress: Progress | None = to_stderr,

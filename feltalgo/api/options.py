@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING
 from feltalgo.files import PathLike
 from feltalgo.site.policy import Policy
 from feltalgo.rounds.parties import Progress
-from feltalgo.tables import ReadOptions
+from feltalgo.tables.per_table import Read
 
 if TYPE_CHECKING:
     from feltalgo.ocean import OceanSettings
 
 
 Policies = Policy | PathLike | Sequence[Policy | PathLike] | None
-Reading = ReadOptions | None
 
 
 def to_stderr(line: str) -> None:
@@ -30,7 +29,7 @@ class Options:
     folder: PathLike | None = None
     key: PathLike | None = None
     aggregator: PathLike | None = None
-    read: Reading = None
+    read: Read = None
     policy: Policies = None
     ocean: "OceanSettings | None" = None
     progress: Progress | None = to_stderr

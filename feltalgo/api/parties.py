@@ -12,7 +12,7 @@ from feltalgo.jobs.job import Job
 from feltalgo.protocol.keys import PrivateKey, PublicKey
 from feltalgo.rounds.local import KeyHolder, LocalSites, NoAggregator
 from feltalgo.rounds.parties import Aggregator, Sites
-from feltalgo.tables import ReadOptions
+from feltalgo.tables import per_table
 
 
 def are_dids(sources: Sequence[Any]) -> bool:
@@ -63,7 +63,7 @@ def ocean_sites(dids: Sequence[str], options: Options) -> Sites:
         raise FeltError(
             "DIDs need an Ocean node and a wallet. Name them: --node, or ocean=OceanSettings(...)."
         )
-    if options.read not in (None, ReadOptions()) or options.policy is not None:
+    if per_table.identity(options.read, dids) or options.policy is not None:
         raise FeltError(
             "On Ocean, a table's owner sets its policy and how it is read. Leave those options out."
         )

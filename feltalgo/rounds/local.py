@@ -18,16 +18,17 @@ from feltalgo.protocol.keys import PrivateKey, PublicKey
 from feltalgo.protocol.state import State
 from feltalgo.rounds.folder import Round, RunFolder
 from feltalgo.rounds.parties import Order, Progress, blaming
-from feltalgo.tables import ReadOptions, column_key
+from feltalgo.tables import column_key, per_table
 
 EXACT = Policy(aggregation_key=PublicKey(bytes(32)), weights=True)
 """The policy of tables that the user holds. The run puts its aggregator's key in place of these zeros."""
 
 
 class LocalSites:
-    def __init__(self, sources: Sequence[Any], read: ReadOptions | None, policy: Policy | None) -> None:
+    def __init__(self, sources: Sequence[Any], read: per_table.Read, policy: Policy | None) -> None:
         self._policies = [policy or EXACT] * len(sources)
         self._sources, self._read = sources, read
+        self._options = per_table.for_sites(read, sources)
         self.names = [os.fspath(s) if _is_path(s) else f"Table {i + 1}" for i, s in enumerate(sources)]
         self._datasets: dict[int, Dataset] = {}
 
@@ -42,7 +43,7 @@ class LocalSites:
 
     def identity(self) -> dict[str, Any]:
         texts = dict.fromkeys(policy.dumps().decode() for policy in self._policies)
-        return {"policy": "".join(texts), "read": self._read and self._read.to_json()}
+        return {"policy": "".join(texts), "read": per_table.identity(self._read, self._sources)}
 
     def policies(self) -> list[Policy]:
         return self._policies
@@ -75,7 +76,7 @@ class LocalSites:
 
     def _dataset(self, site: int) -> Dataset:
         if site not in self._datasets:
-            self._datasets[site] = open_dataset(self._sources[site], self._read)
+            self._datasets[site] = open_dataset(self._sources[site], self._options[site])
         return self._datasets[site]
 
 
