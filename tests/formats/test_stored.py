@@ -7,7 +7,6 @@ import base64
 import hashlib
 import json
 import re
-import shutil
 from fractions import Fraction
 from pathlib import Path
 
@@ -19,17 +18,14 @@ from nacl import public, utils
 
 import feltalgo
 from feltalgo.jobs.pack import open_dataset
-from feltalgo.learners.registry import BUILT_IN
 from feltalgo.protocol import ring
 from feltalgo.protocol.keys import PrivateKey
 from feltalgo.protocol.mask import Seed
 from feltalgo.protocol.state import State
 from feltalgo.protocol.update import digest, table_tag
-from feltalgo.rounds import local
+from tests.formats.stored import AGGREGATOR, ANALYST, STORED, copy_of, finished_work
 from tests.support import job, run
 
-STORED = Path(__file__).parent / "v1"
-ANALYST, AGGREGATOR = STORED / "analyst-key", STORED / "aggregator-key"
 SPECIFICATION = (Path(__file__).parents[2] / "docs" / "formats.md").read_text()
 
 
@@ -108,7 +104,7 @@ def test_stored_updates_give_the_stored_global_model(by_hand):
     assert feltalgo.load_model(model, ANALYST).predict(None) == 10.5
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", sorted(path.stem for path in (STORED / "models").iterdir()))
 def test_a_stored_model_predicts_as_it_did(name):
     model, table = feltalgo.load_model(STORED / "models" / f"{name}.json"), pd.read_csv(STORED / "table.csv")
     expected = json.loads((STORED / "predictions.json").read_text())[name]
@@ -128,13 +124,12 @@ def test_a_stored_state_policy_and_packed_table_open():
     assert packed.table.names == ("size", "colour", "kind", "count")
 
 
-def test_a_stored_run_folder_resumes_without_repeating_a_job(tmp_path, monkeypatch):
-    table, trained, train = pd.read_csv(STORED / "table.csv"), [], local.train
-    monkeypatch.setattr(local, "train", lambda *args: trained.append(train(*args)))
-    shutil.copytree(STORED / "run", tmp_path / "run")
+def test_a_stored_run_folder_resumes_without_repeating_a_job(tmp_path):
+    table, folder = pd.read_csv(STORED / "table.csv"), copy_of("run", tmp_path / "run")
+    before = finished_work(folder)
     asked, sites = job("Ridge", "count"), [table[:30], table[30:]]
-    model = run(asked, sites, folder=tmp_path / "run", key=ANALYST, aggregator=AGGREGATOR)
-    assert len(trained) == 1
+    model = run(asked, sites, folder=folder, key=ANALYST, aggregator=AGGREGATOR)
+    assert before.items() <= finished_work(folder).items()
     assert model.predict(table) == pytest.approx(
         feltalgo.load_model(STORED / "models" / "Ridge.json").predict(table)
     )
