@@ -27,6 +27,10 @@ RUN chmod 755 /entrypoints /entrypoints/train /entrypoints/aggregate \
 FROM system
 COPY --from=packages /venv /venv
 COPY --from=packages /entrypoints /entrypoints
+# Ocean Node runs `du` in each job with the starter's environment, and Debian's would obey LD_PRELOAD.
+RUN ln --symbolic --force /bin/busybox /usr/bin/du
+# Docker would run a base image's health check with that environment too.
+HEALTHCHECK NONE
 # With no ENTRYPOINT, `docker run IMAGE train` finds the launcher on this path.
 ENV PATH=/entrypoints:/venv/bin:/usr/bin:/bin
 USER 1000:1000

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import re
 import subprocess
 import tarfile
 
@@ -125,6 +126,30 @@ def test_a_refused_job_says_why_and_leaves_nothing(compute):
     done, outputs = compute(["aggregate"], {})
     assert done.returncode == 1 and done.stderr.count("\n") == 1 and "no aggregation key" in done.stderr
     assert not list(outputs.iterdir())
+
+
+def test_the_nodes_du_loads_no_library_from_the_jobs_inputs(compute):
+    size = 100_000
+    files = {"inputs/extra": "x" * size}
+    variables = {"LD_PRELOAD": "/data/inputs/extra", "LD_AUDIT": "/data/inputs/extra", "BLOCKSIZE": "1024"}
+
+    measured, _ = compute(["du", "-sb", "/data/inputs"], files, variables)
+    assert (measured.returncode, measured.stderr) == (0, "")
+    assert size <= int(measured.stdout.split()[0]) <= size + 4096  # The folder itself may count.
+    # Any of Debian's own programs does try to load the file, and says that it is no library.
+    listed, _ = compute(["ls", "/data/inputs"], files, variables)
+    assert "'/data/inputs/extra' from LD_PRELOAD" in listed.stderr
+
+
+def test_the_nodes_du_is_the_only_one_on_any_path_that_a_job_may_set(image):
+    found = image(["find", "/", "-xdev", "-name", "du", "-executable", "-printf", "%p %l\\n"])
+    assert found.stdout == "/usr/bin/du /bin/busybox\n"
+
+
+def test_the_node_can_read_the_containers_size_from_du(image):
+    measured = image(["du", "-sb", "/"])
+    # The node takes the first number that a space follows, from both streams.
+    assert int(re.search(r"(\d+)\s", measured.stderr + measured.stdout)[1]) > 100 * 2**20
 
 
 def test_the_demo_runs_in_the_image(image):
