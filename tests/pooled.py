@@ -61,7 +61,10 @@ def objective(model, X, y):
     final = model[-1] if hasattr(model, "steps") else model
     squares = np.sum(final.coef_**2) / 2
     if is_classifier(final):
-        return log_loss(y, model.predict_proba(X), normalize=False, labels=final.classes_) + squares / final.C
+        # From scikit-learn 1.10, alpha = 1 / C holds unless C is given.
+        strength = final.alpha if final.C == "deprecated" else 1 / final.C
+        loss = log_loss(y, model.predict_proba(X), normalize=False, labels=final.classes_)
+        return loss + strength * squares
     return mean_poisson_deviance(y, model.predict(X)) / 2 + final.alpha * squares
 
 

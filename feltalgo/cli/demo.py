@@ -23,24 +23,25 @@ def run(args: Namespace) -> None:
     table = pl.DataFrame(study.data, schema=study.feature_names).with_columns(pl.Series(TARGET, study.target))
     held_out = np.arange(len(table)) % 4 == 0
     test = table.filter(held_out)
-    models = (_by_columns if args.vertical else _by_rows)(table.filter(~held_out))
+    training = table.filter(~held_out)
+    models = _by_columns(training) if args.vertical else _by_rows(training)
     print(f"R2 on {len(test)} other patients:")
     for name, model in models.items():
-        print(f"  {name:<40}{model.score(test.select(model.feature_names_in_), test[TARGET]):.4f}")
+        score = model.score(test.select(model.feature_names_in_), test[TARGET])
+        print(f"  {name:<40}{score:.4f}")
 
 
 def _by_rows(table: pl.DataFrame) -> dict[str, Any]:
     sites = list(table.sort("age", maintain_order=True).iter_slices(len(table) // 3 + 1))
     federated = api.run(JOB, sites, progress=None)
     print(f"Ridge on the diabetes table: {len(table)} patients at {len(sites)} clinics, split by age.")
-    return {
-        **{
-            f"clinic {i + 1} alone (ages {s['age'][0]:.0f} to {s['age'][-1]:.0f})": _alone(s)
-            for i, s in enumerate(sites)
-        },
-        "pooled, as if one clinic had all rows": _alone(table),
-        f"federated, in {federated.report_['rounds']} round": federated,
-    }
+    models = {}
+    for number, site in enumerate(sites, start=1):
+        youngest, oldest = site["age"][0], site["age"][-1]
+        models[f"clinic {number} alone (ages {youngest:.0f} to {oldest:.0f})"] = _alone(site)
+    models["pooled, as if one clinic had all rows"] = _alone(table)
+    models[f"federated, in {federated.report_['rounds']} round"] = federated
+    return models
 
 
 def _by_columns(table: pl.DataFrame) -> dict[str, Any]:

@@ -1,21 +1,27 @@
-"""A model as an ONNX graph in double precision, from raw columns to the prediction."""
+"""A model as an ONNX graph in double precision, from raw columns to the prediction.
 
+Each estimator's function here repeats what scikit-learn computes from the same fitted attributes.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
-from skl2onnx import convert_sklearn
-from skl2onnx.common.data_types import DoubleTensorType
-from sklearn.base import is_classifier
-from sklearn.linear_model import SGDClassifier
+from sklearn import linear_model
+from sklearn.base import is_classifier, is_regressor
+from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import NearestCentroid
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from feltalgo.errors import FeltError
 from feltalgo.models.features import is_text
 from feltalgo.models.standalone import Model
 from feltalgo.protocol.ring import Floats
-from feltalgo.rows.schema import Column, Schema
+from feltalgo.rows.schema import Schema
 from feltalgo.tables.values import GAPS
 
 _OPSETS = {"": 18, "ai.onnx.ml": 2}
@@ -24,7 +30,7 @@ _DOUBLE, _STRING = onnx.TensorProto.DOUBLE, onnx.TensorProto.STRING
 
 
 class _Graph:
-    """Inner values have names that start with a space, as no column's does."""
+    """A graph being built. The names of inner values start with a space, so none is a column's."""
 
     def __init__(self) -> None:
         self.proto = onnx.GraphProto(name="feltalgo")
@@ -36,10 +42,14 @@ class _Graph:
     def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
         """Add a node, and return its result's name. An input is such a name, or a constant."""
         result = f" {len(self.proto.node)}"
-        names = [value if isinstance(value, str) else f"{result}.{i}" for i, value in enumerate(inputs)]
-        for name, value in zip(names, inputs, strict=True):
-            if not isinstance(value, str):
-                self.proto.initializer.append(numpy_helper.from_array(np.asarray(value), name))
+        names = []
+        for position, value in enumerate(inputs):
+            if isinstance(value, str):
+                names.append(value)
+            else:
+                constant = numpy_helper.from_array(np.asarray(value), f"{result}.{position}")
+                self.proto.initializer.append(constant)
+                names.append(constant.name)
         self.proto.node.append(helper.make_node(kind, names, [result], **attributes))
         return result
 
@@ -52,19 +62,17 @@ class _Graph:
 
 def dumps(model: Model) -> bytes:
     graph, schema, estimator = _Graph(), model.schema, model.final_step()
+    # A subclass may predict in another way, so only these very classes are known.
+    if type(estimator) not in _WRITERS:
+        raise FeltError(f"{type(estimator).__name__} has no ONNX form. Export it as JSON or skops.")
     X = graph.input("X", _DOUBLE, schema.n_features) if model.is_bare else _features(graph, schema)
+    scores = _WRITERS[type(estimator)](graph, estimator, X)
     if is_classifier(estimator):
-        classes = estimator.classes_
-        linear = hasattr(estimator, "coef_") or isinstance(estimator, NearestCentroid)
-        position, probabilities = (_linear if linear else _converted)(graph, estimator, X)
-        kind = helper.np_dtype_to_tensor_dtype(classes.dtype)
-        graph.output("prediction", graph.op("Gather", classes, position), kind)
-        if probabilities:
-            graph.output("probabilities", probabilities, _DOUBLE, len(classes))
-    elif hasattr(estimator, "predict"):
-        graph.output("prediction", graph.op("Reshape", _converted(graph, estimator, X)[0], [-1]), _DOUBLE)
+        _add_class_outputs(graph, estimator, X, scores)
+    elif is_regressor(estimator):
+        graph.output("prediction", graph.op("Reshape", scores, [-1]), _DOUBLE)
     else:
-        graph.output("components", _converted(graph, estimator, X)[0], _DOUBLE, estimator.n_components_)
+        graph.output("components", scores, _DOUBLE, estimator.n_components_)
     opsets = [helper.make_opsetid(*opset) for opset in _OPSETS.items()]
     made = helper.make_model(
         graph.proto, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="feltalgo"
@@ -74,91 +82,184 @@ def dumps(model: Model) -> bytes:
 
 
 def _features(graph: _Graph, schema: Schema) -> str:
-    columns = (_column(graph, column, schema.drop_first) for column in schema.columns)
-    X = graph.op("Concat", *filter(None, columns), axis=1)
-    fills = np.repeat(np.array([column.fill for column in schema.columns], float), np.diff(schema.starts))
-    X = graph.op("Where", graph.op("IsNaN", X), fills, X)
-    return graph.op("Div", graph.op("Sub", X, schema.scaling[0]), schema.scaling[1]) if schema.scaling else X
+    """Add an input for each raw column, and return the filled, one-hot coded and scaled features."""
+    blocks = []
+    first_level = 1 if schema.drop_first else 0
+    for column in schema.columns:
+        kind = _STRING if is_text(column) else _DOUBLE
+        cells = graph.op("Unsqueeze", graph.input(column.name, kind), [1])
+        levels = column.levels[first_level:]
+        if column.kind != "category":
+            blocks.append(_filled(graph, cells, column.fill))
+        elif levels and is_text(column):
+            blocks.append(_one_hot_text(graph, cells, column.levels, first_level))
+        elif levels:
+            blocks.append(_one_hot_numbers(graph, cells, levels))
+    X = graph.op("Concat", *blocks, axis=1)
+    if not schema.scaling:
+        return X
+    centres, spreads = schema.scaling
+    return graph.op("Div", graph.op("Sub", X, centres), spreads)
 
 
-def _column(graph: _Graph, column: Column, drop_first: bool) -> str | None:
-    cells = graph.op("Unsqueeze", graph.input(column.name, _STRING if is_text(column) else _DOUBLE), [1])
-    if column.kind != "category":
+def _filled(graph: _Graph, cells: str, fill: float | None) -> str:
+    if fill is None:
         return cells
-    if not (levels := column.levels[drop_first:]):
-        return None
-    if is_text(column):
-        codes = {
-            text: k
-            for k, level in enumerate(levels)
-            for text in (sorted(GAPS) if level is None else [str(level)])
-        }
-        table = {"keys_strings": list(codes), "values_int64s": list(codes.values()), "default_int64": -1}
-        hot = graph.op(
-            "Equal", graph.op("LabelEncoder", cells, domain="ai.onnx.ml", **table), range(len(levels))
-        )
-    else:
-        values = np.array(levels, float)
-        gaps = graph.op("And", graph.op("IsNaN", cells), np.isnan(values))
-        hot = graph.op("Or", graph.op("Equal", cells, values), gaps)
-    return graph.op("Cast", hot, to=_DOUBLE)
+    return graph.op("Where", graph.op("IsNaN", cells), float(fill), cells)
 
 
-def _converted(graph: _Graph, estimator: Any, X: str) -> list[str]:
-    """Add skl2onnx's graph of the estimator, and return its outputs. A class is given by its position."""
-    options = {"zipmap": False} if is_classifier(estimator) else None
-    if options:
-        estimator.classes_ = np.arange(len(estimator.classes_))
-    if hasattr(estimator, "intercept_"):  # From JSON it may be a plain float.
-        estimator.intercept_ = np.atleast_1d(estimator.intercept_)
-    given = [("X", DoubleTensorType([None, estimator.n_features_in_]))]
-    try:
-        inner = convert_sklearn(estimator, initial_types=given, target_opset=_OPSETS, options=options).graph
-    except RuntimeError:
-        raise FeltError(
-            f"{type(estimator).__name__} has no ONNX form in double precision. Export it as JSON or skops."
-        ) from None
-    inner = onnx.compose.add_prefix_graph(inner, " model/")
-    graph.proto.node.extend([helper.make_node("Identity", [X], [inner.input[0].name]), *inner.node])
-    graph.proto.initializer.extend(inner.initializer)
-    return [output.name for output in inner.output]
+def _one_hot_text(graph: _Graph, cells: str, levels: Sequence[Any], first_level: int) -> str:
+    positions = {str(level): position for position, level in enumerate(levels) if level is not None}
+    if None in levels:
+        # A level that is spelt like a gap, such as "None", keeps its own position.
+        positions = dict.fromkeys(sorted(GAPS), levels.index(None)) | positions
+    codes = graph.op(
+        "LabelEncoder",
+        cells,
+        domain="ai.onnx.ml",
+        keys_strings=list(positions),
+        values_int64s=list(positions.values()),
+        default_int64=-1,
+    )
+    return graph.op("Cast", graph.op("Equal", codes, range(first_level, len(levels))), to=_DOUBLE)
 
 
-def _linear(graph: _Graph, estimator: Any, X: str) -> tuple[str, str | None]:
-    """The class's position, and any probabilities.
+def _one_hot_numbers(graph: _Graph, cells: str, levels: Sequence[Any]) -> str:
+    values = np.array(levels, float)
+    is_gap = graph.op("And", graph.op("IsNaN", cells), np.isnan(values))
+    return graph.op("Cast", graph.op("Or", graph.op("Equal", cells, values), is_gap), to=_DOUBLE)
 
-    In double precision skl2onnx lacks NearestCentroid and RidgeClassifier, and departs from scikit-learn
-    on a discriminant of two classes and on SGD's ties.
-    """
 
-    def affine(coef: Floats, intercept: Floats) -> str:
-        return graph.op("Add", graph.op("MatMul", X, coef.T), intercept)
-
-    def nearness(spread: Floats) -> str:
-        """Minus the squared distance to each centroid, but for a term that all classes share."""
-        centre = estimator.centroids_.mean(axis=0)
-        coef = 2 * (estimator.centroids_ - centre) / np.where(spread > 0, spread, 1) ** 2
-        return affine(coef, 2 * np.log(priors) - (coef * (estimator.centroids_ + centre)).sum(axis=1) / 2)
-
-    if isinstance(estimator, NearestCentroid):
-        priors = estimator.class_prior_
-        scores = nearness(estimator.within_class_std_dev_)
-        deciding = nearness(np.ones(1)) if np.allclose(priors, 1 / len(priors)) else scores
-    else:
-        coef, intercept = np.atleast_2d(estimator.coef_), np.atleast_1d(estimator.intercept_)
-        if len(coef) == 1:
-            share = np.array([-1.0, 1.0]) if isinstance(estimator, SGDClassifier) else np.array([0.0, 1.0])
-            coef, intercept = share[:, None] * coef, share * intercept
-        deciding = scores = affine(coef, intercept)
-    position = graph.op("ArgMax", deciding, axis=1, keepdims=0)
+def _add_class_outputs(graph: _Graph, estimator: Any, X: str, scores: str) -> None:
+    """`scores` has a column for each class."""
+    classes, deciding = estimator.classes_, scores
+    if isinstance(estimator, NearestCentroid) and np.allclose(estimator.class_prior_, 1 / len(classes)):
+        # With equal priors scikit-learn predicts by plain distance, though its probabilities use the spreads.
+        deciding = _nearness(graph, estimator, X, np.ones(1))
+    best = graph.op("ArgMax", deciding, axis=1, keepdims=0)
+    kind = helper.np_dtype_to_tensor_dtype(classes.dtype)
+    graph.output("prediction", graph.op("Gather", classes, best), kind)
     if not hasattr(estimator, "predict_proba"):
-        return position, None
-    if not isinstance(estimator, SGDClassifier):
-        return position, graph.op("Softmax", scores)
-    # Each class stands against the rest. If all are ruled out, they are equally likely.
-    if estimator.loss == "log_loss":
-        odds = graph.op("Div", 1.0, graph.op("Add", graph.op("Exp", graph.op("Neg", scores)), 1.0))
+        return
+    if isinstance(estimator, linear_model.SGDClassifier):
+        probabilities = _one_against_the_rest(graph, scores, estimator.loss)
     else:
-        odds = graph.op("Add", graph.op("Clip", scores, -1.0, 1.0), 1.0)
-    odds = graph.op("Where", graph.op("Equal", graph.op("ReduceSum", odds, [1]), 0.0), 1.0, odds)
-    return position, graph.op("Div", odds, graph.op("ReduceSum", odds, [1]))
+        probabilities = graph.op("Softmax", scores)
+    graph.output("probabilities", probabilities, _DOUBLE, len(classes))
+
+
+def _one_against_the_rest(graph: _Graph, scores: str, loss: str) -> str:
+    """SGDClassifier's probabilities. If every class is ruled out, all are equally likely."""
+    if loss == "log_loss":
+        shares = _logistic(graph, scores)
+    else:
+        shares = graph.op("Add", graph.op("Clip", scores, -1.0, 1.0), 1.0)
+    all_ruled_out = graph.op("Equal", graph.op("ReduceSum", shares, [1]), 0.0)
+    shares = graph.op("Where", all_ruled_out, 1.0, shares)
+    return graph.op("Div", shares, graph.op("ReduceSum", shares, [1]))
+
+
+def _affine(graph: _Graph, X: str, coef: Floats, intercept: Floats | float) -> str:
+    """X @ coef.T + intercept, with a column for each row of `coef`."""
+    return graph.op("Add", graph.op("MatMul", X, np.atleast_2d(coef).T), np.asarray(intercept, float))
+
+
+def _logistic(graph: _Graph, values: str) -> str:
+    return graph.op("Div", 1.0, graph.op("Add", graph.op("Exp", graph.op("Neg", values)), 1.0))
+
+
+def _linear(graph: _Graph, estimator: Any, X: str) -> str:
+    return _affine(graph, X, estimator.coef_, estimator.intercept_)
+
+
+def _log_linear(graph: _Graph, estimator: Any, X: str) -> str:
+    return graph.op("Exp", _linear(graph, estimator, X))
+
+
+def _score_for_each_class(graph: _Graph, estimator: Any, scores: str) -> str:
+    """A model of two classes has one score s. It becomes 0 and s, or for SGD's probabilities -s and s."""
+    if len(estimator.classes_) > 2:
+        return scores
+    first = -1.0 if isinstance(estimator, linear_model.SGDClassifier) else 0.0
+    return graph.op("Mul", scores, [first, 1.0])
+
+
+def _linear_classifier(graph: _Graph, estimator: Any, X: str) -> str:
+    return _score_for_each_class(graph, estimator, _linear(graph, estimator, X))
+
+
+def _nearness(graph: _Graph, estimator: NearestCentroid, X: str, spreads: Floats) -> str:
+    """2 log(prior) - |(x - centroid) / spreads|^2, less a term that all classes share."""
+    centroids = estimator.centroids_
+    centre = centroids.mean(axis=0)
+    coef = 2 * (centroids - centre) / np.where(spreads > 0, spreads, 1) ** 2
+    intercept = 2 * np.log(estimator.class_prior_) - (coef * (centroids + centre)).sum(axis=1) / 2
+    return _affine(graph, X, coef, intercept)
+
+
+def _nearest_centroid(graph: _Graph, estimator: NearestCentroid, X: str) -> str:
+    return _nearness(graph, estimator, X, estimator.within_class_std_dev_)
+
+
+def _gaussian_bayes(graph: _Graph, estimator: GaussianNB, X: str) -> str:
+    """log(prior) - sum(log(2 pi var) + (x - theta)^2 / var) / 2, for each class."""
+    deviations = graph.op("Sub", graph.op("Unsqueeze", X, [1]), estimator.theta_)
+    terms = graph.op("Div", graph.op("Mul", deviations, deviations), 2 * estimator.var_)
+    constants = np.log(estimator.class_prior_) - np.log(2 * np.pi * estimator.var_).sum(axis=1) / 2
+    return graph.op("Sub", constants, graph.op("ReduceSum", terms, [2], keepdims=0))
+
+
+def _multinomial_bayes(graph: _Graph, estimator: MultinomialNB, X: str) -> str:
+    return _affine(graph, X, estimator.feature_log_prob_, estimator.class_log_prior_)
+
+
+def _activated(graph: _Graph, values: str, activation: str) -> str:
+    if activation == "logistic":
+        return _logistic(graph, values)
+    operators = {"identity": "Identity", "relu": "Relu", "tanh": "Tanh", "exp": "Exp"}
+    return graph.op(operators[activation], values)
+
+
+def _network(graph: _Graph, estimator: Any, X: str) -> str:
+    """The last layer's values, before its activation."""
+    values = X
+    for coef, intercept in zip(estimator.coefs_[:-1], estimator.intercepts_[:-1], strict=True):
+        values = _activated(graph, _affine(graph, values, coef.T, intercept), estimator.activation)
+    return _affine(graph, values, estimator.coefs_[-1].T, estimator.intercepts_[-1])
+
+
+def _network_regressor(graph: _Graph, estimator: MLPRegressor, X: str) -> str:
+    return _activated(graph, _network(graph, estimator, X), estimator.out_activation_)
+
+
+def _network_classifier(graph: _Graph, estimator: MLPClassifier, X: str) -> str:
+    return _score_for_each_class(graph, estimator, _network(graph, estimator, X))
+
+
+def _components(graph: _Graph, estimator: PCA, X: str) -> str:
+    components = graph.op("MatMul", graph.op("Sub", X, estimator.mean_), estimator.components_.T)
+    if not estimator.whiten:
+        return components
+    spreads = np.maximum(np.sqrt(estimator.explained_variance_), np.finfo(float).eps)
+    return graph.op("Div", components, spreads)
+
+
+# Each adds an estimator to the graph, and returns its prediction, its classes' scores or its components.
+_WRITERS: dict[type, Callable[[_Graph, Any, str], str]] = {
+    linear_model.LinearRegression: _linear,
+    linear_model.Ridge: _linear,
+    linear_model.Lasso: _linear,
+    linear_model.ElasticNet: _linear,
+    linear_model.LassoLars: _linear,
+    linear_model.PoissonRegressor: _log_linear,
+    linear_model.LogisticRegression: _linear_classifier,
+    linear_model.RidgeClassifier: _linear_classifier,
+    linear_model.SGDClassifier: _linear_classifier,
+    LinearDiscriminantAnalysis: _linear_classifier,
+    NearestCentroid: _nearest_centroid,
+    GaussianNB: _gaussian_bayes,
+    MultinomialNB: _multinomial_bayes,
+    MLPRegressor: _network_regressor,
+    MLPClassifier: _network_classifier,
+    PCA: _components,
+}

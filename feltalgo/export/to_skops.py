@@ -17,6 +17,9 @@ from feltalgo.models.features import is_text
 from feltalgo.models.standalone import Model
 from feltalgo.rows.schema import Column, Schema
 
+_UNKNOWN_CODE = -1
+_NAN_CODE = -2
+
 
 def dumps(model: Model) -> bytes:
     estimator, schema = model.final_step(), model.schema
@@ -34,49 +37,69 @@ def dumps(model: Model) -> bytes:
 
 def _columns(schema: Schema) -> ColumnTransformer:
     """A step for each run of like columns, so that the features keep their order."""
-    place = {name: name if schema.named else i for i, name in enumerate(schema.names)}
-    used = (c for c in schema.columns if c.kind != "category" or c.levels[schema.drop_first :])
+    first_level = 1 if schema.drop_first else 0
+    used = [column for column in schema.columns if column.kind != "category" or column.levels[first_level:]]
     steps: list[Any] = []
-    for (kind, _, _), run in groupby(
-        used, lambda column: (column.kind, column.fill is None, is_text(column))
-    ):
+    for _, run in groupby(used, _treatment):
         columns = list(run)
-        step = _categories(columns, schema.drop_first) if kind == "category" else _numbers(columns[0])
-        steps.append((f"{kind}_{len(steps)}", step, [place[column.name] for column in columns]))
-    # SimpleImputer holds a type that skops does not trust. A KNNImputer that knows only this row fills as it.
-    row = pl.DataFrame(
-        [
-            pl.Series(c.name, [None], pl.String) if is_text(c) else pl.Series(c.name, [float(c.fill or 0)])
-            for c in schema.columns
-        ]
-    )
-    return ColumnTransformer(steps).fit(row if schema.named else np.array(row.rows(), object))
+        kind = columns[0].kind
+        step = _categories(columns, first_level) if kind == "category" else _numbers(columns[0])
+        places = [column.name if schema.named else schema.names.index(column.name) for column in columns]
+        steps.append((f"{kind}_{len(steps)}", step, places))
+    return ColumnTransformer(steps).fit(_row_of_fills(schema))
+
+
+def _treatment(column: Column) -> tuple[str, bool, bool]:
+    """Columns that agree in this can share a step."""
+    return column.kind, column.fill is None, is_text(column)
+
+
+def _row_of_fills(schema: Schema) -> Any:
+    """skops does not trust SimpleImputer. A KNNImputer that knows only this row fills gaps in the same way."""
+    cells = []
+    for column in schema.columns:
+        if is_text(column):
+            cells.append(pl.Series(column.name, [None], pl.String))
+        else:
+            cells.append(pl.Series(column.name, [float(column.fill or 0)]))
+    row = pl.DataFrame(cells)
+    return row if schema.named else np.array(row.rows(), object)
 
 
 def _numbers(column: Column) -> Any:
     filling = "passthrough" if column.fill is None else KNNImputer()
+    if column.kind != "date":
+        return filling
     # No trusted part turns dates into days. np.positive refuses them, where an imputer would take their ticks.
-    days = map(FunctionTransformer, [np.positive, np.float64])
-    return make_pipeline(*days, filling) if column.kind == "date" else filling
+    return make_pipeline(FunctionTransformer(np.positive), FunctionTransformer(np.float64), filling)
 
 
-def _categories(columns: list[Column], drop_first: bool) -> Pipeline:
-    def one_hot(categories: list[Any]) -> OneHotEncoder:
-        return OneHotEncoder(categories=categories, handle_unknown="ignore", sparse_output=False)
+def _categories(columns: list[Column], first_level: int) -> Pipeline:
+    """Cells become codes, and codes become features in the order of the model's levels.
 
-    if not is_text(columns[0]):
-        levels = [np.array(column.levels[drop_first:], float) for column in columns]
-        return make_pipeline(FunctionTransformer(np.float64), one_hot(levels))
-    # The gap is the last level. None is coded as that, and NaN is then filled with the same code.
-    known = [
-        [str(level) for level in column.levels if level is not None] + [None, np.nan] for column in columns
-    ]
-    return make_pipeline(
-        FunctionTransformer(np.object_),
-        OrdinalEncoder(categories=known, handle_unknown="use_encoded_value", unknown_value=-1),
-        KNNImputer(),
-        one_hot([np.arange(drop_first, len(column.levels), dtype=float) for column in columns]),
-    )
+    OneHotEncoder alone takes numbers only in sorted order, and NaN only last.
+    """
+    holds_text = is_text(columns[0])
+    known, wanted = [], []
+    for column in columns:
+        values: list[Any] = sorted(level for level in column.levels if level is not None)
+        if holds_text:
+            known.append([*values, None, np.nan])
+            gap_code = len(values)
+        else:
+            known.append([*values, np.nan])
+            gap_code = _NAN_CODE
+        codes = [gap_code if level is None else values.index(level) for level in column.levels]
+        wanted.append(np.array(codes[first_level:], object))
+
+    coder = OrdinalEncoder(categories=known, handle_unknown="use_encoded_value", unknown_value=_UNKNOWN_CODE)
+    if holds_text:
+        # The coder leaves NaN as it is. The imputer gives it the code of None, which the row of fills holds.
+        coding = [FunctionTransformer(np.object_), coder, KNNImputer()]
+    else:
+        coding = [FunctionTransformer(np.float64), coder.set_params(encoded_missing_value=_NAN_CODE)]
+    one_hot = OneHotEncoder(categories=wanted, handle_unknown="ignore", sparse_output=False)
+    return make_pipeline(*coding, FunctionTransformer(np.object_), one_hot)
 
 
 def _scaler(schema: Schema) -> list[tuple[str, StandardScaler]]:

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -11,6 +12,7 @@ import skops.io
 import feltalgo
 from feltalgo.cli import main
 from feltalgo.learners.registry import BUILT_IN, STATISTICS
+from tests.learners.test_plugin import installed  # noqa: F401 - a fixture
 from tests.support import bundled, cut, job, run
 
 pytestmark = pytest.mark.filterwarnings("error:X has feature names", "error:X does not have")
@@ -32,6 +34,8 @@ MODELS = [
     ("SGDClassifier", {"loss": "modified_huber"}),
     ("NearestCentroid", {"priors": "empirical"}),
     ("MLPClassifier", SMALL | {"activation": "tanh"}),
+    ("MLPClassifier", SMALL | {"activation": "logistic"}),
+    ("MLPRegressor", SMALL | {"activation": "identity"}),
     ("PCA", {"whiten": True, "n_components": 3}),
 ]
 
@@ -147,7 +151,7 @@ def test_what_scores_no_rows_is_refused_by_name(name, form, birds, export, capfd
 
 def test_a_missing_extra_is_named(birds, export, capfd, monkeypatch):
     monkeypatch.delitem(sys.modules, "feltalgo.export.to_onnx", raising=False)
-    monkeypatch.setitem(sys.modules, "skl2onnx", None)
+    monkeypatch.setitem(sys.modules, "onnx", None)
     assert not export(run(job("Ridge", "body_mass_g"), cut(birds)), "model.onnx").exists()
     assert '".[export]"' in capfd.readouterr().err
 
@@ -159,3 +163,31 @@ def test_an_average_and_a_lone_column_predict_as_the_original(name, options, bir
     model = run(job(name, "body_mass_g" if name in REGRESSORS else "sex", **options), cut(table))
     check(model, table, export)
     check(model, table.head(1), export)
+
+
+@pytest.mark.parametrize("name", ["Ridge", "LinearRegression"])
+@pytest.mark.parametrize("shift", [1, 2])
+def test_levels_in_any_order_predict_as_the_original(name, shift, birds, export, tmp_path):
+    table = birds.assign(year=birds.year.mask(birds.index % 7 == 0))
+    asked = job(name, "body_mass_g", features=["year", "sex", "island"], categories={"year": None})
+    run(asked, cut(table), out=tmp_path / "sorted.json")
+    stored = json.loads((tmp_path / "sorted.json").read_text())
+    for column in stored["schema"]["columns"]:
+        column["levels"] = column["levels"][shift:] + column["levels"][:shift]
+    (tmp_path / "rotated.json").write_text(json.dumps(stored))
+    check(feltalgo.load_model(tmp_path / "rotated.json"), table, export)
+
+
+@pytest.mark.usefixtures("installed")
+def test_the_manuals_own_learner_predicts_as_the_original(export):
+    table = bundled("wine")
+    check(run(job("MultinomialNB", "target"), cut(table)), table.drop(columns="target"), export)
+
+
+@pytest.mark.usefixtures("installed")
+def test_an_estimator_with_no_onnx_form_is_refused_by_name(export, capfd, monkeypatch):
+    model = run(job("MultinomialNB", "target"), cut(bundled("wine")))
+    monkeypatch.setattr("my_learners.MultinomialNB.estimator", "sklearn.naive_bayes.ComplementNB")
+    assert not export(model, "model.onnx").exists()
+    assert "ComplementNB has no ONNX form" in capfd.readouterr().err
+    assert export(model, "model.skops").exists()
