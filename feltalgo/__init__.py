@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from feltalgo.errors import FeltError
 
 if TYPE_CHECKING:
-    from feltalgo.api import discover, evaluate, join, predict_joined, run
-    from feltalgo.site.policy import Policy
     from feltalgo.analyst.loading import load_model
+    from feltalgo.api import discover, evaluate, join, predict_joined, run
     from feltalgo.models.retrained import save_model
     from feltalgo.rows.folds import fold_of
+    from feltalgo.site.policy import Policy
     from feltalgo.tables.options import ReadOptions
 
 __all__ = [

@@ -12,8 +12,8 @@ from feltalgo.protocol.global_model import Summed, Unmasked
 from feltalgo.protocol.ring import Floats
 from feltalgo.queries.base import Query, Request
 from feltalgo.queries.choice import query_for
+from feltalgo.rows.labels import POOLED_FLOOR
 from feltalgo.rows.schema import Schema
-from feltalgo.site.policy import MIN_COUNT
 from feltalgo.sums.reading import from_ring, reordered, rescaled
 
 
@@ -40,7 +40,9 @@ def first_profile(summed: Unmasked, job: Job) -> tuple[PooledProfile, bool]:
     return PooledProfile(summed, job), False
 
 
-def decode(summed: Unmasked, job: Job, weights: Floats | None = None, profile: PooledProfile | None = None) -> Decoded:
+def decode(
+    summed: Unmasked, job: Job, weights: Floats | None = None, profile: PooledProfile | None = None
+) -> Decoded:
     """A training round. `weights` are those that it started from, and `profile` its own, where they are at hand."""
     part = _fit_part(summed)
     sent, request, sums = _schema(part), _request(part, weights), from_ring(part)
@@ -51,9 +53,9 @@ def decode(summed: Unmasked, job: Job, weights: Floats | None = None, profile: P
     notes = Notes.of(summed, sums, schema)
     notes.check_outcomes(schema.target, has_classes=bool(schema.classes))
     if profile and not _keeps_the_floor(profile, query):
-        names = profile.with_rare_levels or [schema.target]
+        names = profile.with_rare_levels or [str(schema.target)]
         raise JobError(
-            f"A level of {listed(names)} has fewer than {MIN_COUNT} rows at all sites together, and one pass cannot "
+            f"A level of {listed(names)} has fewer than {POOLED_FLOOR} rows at all sites together, and one pass cannot "
             'leave it out. Use `feltalgo run` with more rounds, or list the "categories" or "classes" in the job.'
         )
     if profile and query.any_order:
@@ -79,12 +81,18 @@ def _without_empty_classes(answer: Answer) -> Answer:
         raise only_one_class(answer.schema.target, has_floors=False)
     sums = {name: value for name, value in answer.sums.items() if not name.startswith("class/")}
     sums |= {f"class/{new}": answer.sums[f"class/{old}"] for new, old in enumerate(held)}
-    return replace(answer, schema=replace(answer.schema, classes=tuple(answer.schema.classes[k] for k in held)), sums=sums)
+    return replace(
+        answer,
+        schema=replace(answer.schema, classes=tuple(answer.schema.classes[k] for k in held)),
+        sums=sums,
+    )
 
 
 def _fit_part(summed: Unmasked) -> Summed:
     if not parts_of(summed, "fit"):
-        raise ProtocolError("This global model holds only a profile or scores. Load that of a training round.")
+        raise ProtocolError(
+            "This global model holds only a profile or scores. Load that of a training round."
+        )
     return parts_of(summed, "fit")[0]
 
 

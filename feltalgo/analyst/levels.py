@@ -7,10 +7,12 @@ from typing import Any
 
 from feltalgo.documents import Rule, list_of, whole
 from feltalgo.errors import ProtocolError
-from feltalgo.rows.labels import LABEL, Aliases, Label, Lookup, ordered, renamed
-from feltalgo.site.policy import MIN_COUNT
+from feltalgo.rows.labels import LABEL, POOLED_FLOOR, Aliases, Label, Lookup, ordered, renamed
 
-_COUNTED = Rule("a label and its count", lambda v: list_of(LABEL, least=2, most=2).holds(v) and whole(0, 10**9).holds(v[1]))
+_COUNTED = Rule(
+    "a label and its count",
+    lambda v: list_of(LABEL, least=2, most=2).holds(v) and whole(0, 10**9).holds(v[1]),
+)
 _MOST_COMPARED = 100
 
 
@@ -41,7 +43,7 @@ def rare(levels: Sequence[Label], same: Aliases, counted_names: Sequence[str]) -
     for name in counted_names:
         label, count = _parsed(name, _COUNTED)
         totals[lookup.find(label)] += count
-    return {level for k, level in enumerate(levels) if level is not None and totals[k] < MIN_COUNT}
+    return {level for k, level in enumerate(levels) if level is not None and totals[k] < POOLED_FLOOR}
 
 
 def holders(levels: Sequence[Label], same: Aliases, labels: Sequence[Label]) -> list[int]:
@@ -57,7 +59,9 @@ def may_be_spelt_twice(levels: Sequence[Label], n_holders: Sequence[int], n_site
         return False
     if max(n_holders) < n_sites:
         return True
-    words = [(level.casefold(), n) for level, n in zip(levels, n_holders, strict=True) if isinstance(level, str)]
+    words = [
+        (level.casefold(), n) for level, n in zip(levels, n_holders, strict=True) if isinstance(level, str)
+    ]
     return any(
         len(short) == 1 and short.isalpha() and len(long) > 2 and long.startswith(short) and n + m <= n_sites
         for short, n in words[:_MOST_COMPARED]

@@ -3,11 +3,11 @@
 from typing import Any, BinaryIO
 
 from feltalgo.analyst.decoding import decode, job_of
+from feltalgo.analyst.outcome import first_fit, make_model
 from feltalgo.errors import MISFITS, ProtocolError
 from feltalgo.files import PathLike
-from feltalgo.protocol import archive
-from feltalgo.analyst.outcome import first_fit, make_model
 from feltalgo.models.standalone import MAX_BYTES, Model
+from feltalgo.protocol import archive
 from feltalgo.protocol.framing import read_start
 from feltalgo.protocol.global_model import unmask
 from feltalgo.protocol.keys import analyst_key

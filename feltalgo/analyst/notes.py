@@ -1,4 +1,4 @@
-"""What the sites' notes say of the rows behind a sum: whether its outcomes are true, and what the analyst should know."""
+"""What the sites say of the rows behind a sum: whether its outcomes are true, and what the analyst should know."""
 
 import math
 from dataclasses import dataclass, field
@@ -50,7 +50,10 @@ class Notes:
                 f"A site left out a row whose {quoted(target)} is far from all others, so the result would be false. "
                 f"{TRUSTED} Or the owner can --clip the column."
             )
-        if self.sums["outcome_lost"] or self.sums["outcomes_changed"] > MOST_CHANGED * self.sums["outcomes"].min():
+        if (
+            self.sums["outcome_lost"]
+            or self.sums["outcomes_changed"] > MOST_CHANGED * self.sums["outcomes"].min()
+        ):
             what = "the rows of a class" if has_classes else "the values"
             raise PolicyError(
                 f"To protect rare values and lone rows, the sites may have changed or left out over {MOST_CHANGED:.0%} "
@@ -61,7 +64,9 @@ class Notes:
         """The columns of which something is so at some site."""
         if name not in self.sums:
             return []
-        return [column for column, n_sites in zip(self.columns, self.sums[name].values, strict=True) if n_sites]
+        return [
+            column for column, n_sites in zip(self.columns, self.sums[name].values, strict=True) if n_sites
+        ]
 
     def report(self, job: Job, schema: Schema) -> dict[str, Any]:
         """The report's entries on the rows, with its "warnings"."""
@@ -87,10 +92,16 @@ class Notes:
             notes.append(f"{counted(n_without_target, 'row')} {verb} not in the model.")
         if self.sums.get("n_incomplete", 0) > n_without_target:
             where = listed(self.flagged("gaps_left_out")) or "a column that an owner wants complete"
-            notes.append(f"Rows with a gap in {where} are left out: {round(self.sums['n_incomplete']):,} in all.")
+            notes.append(
+                f"Rows with a gap in {where} are left out: {round(self.sums['n_incomplete']):,} in all."
+            )
         if filled:
-            notes.append(f"Gaps in {listed(filled)} are filled with {'a set value or ' if job.fill else ''}the mean.")
-        if job.inference and (filled or (schema.gaps and not self.sums) or (schema.gaps and schema.version == 1)):
+            notes.append(
+                f"Gaps in {listed(filled)} are filled with {'a set value or ' if job.fill else ''}the mean."
+            )
+        if job.inference and (
+            filled or (schema.gaps and not self.sums) or (schema.gaps and schema.version == 1)
+        ):
             notes.append(
                 "The standard errors take filled gaps for measured values, and may be far too small. For complete "
                 'rows, run the job anew with "gaps": "drop".'
@@ -121,11 +132,15 @@ class Notes:
     def _on_disagreement(self) -> list[str]:
         notes = []
         if "magnitudes" in self.sums:
-            steps = (np.diff(np.flatnonzero(votes)).max(initial=0) for votes in self.sums["magnitudes"].values)
-            if apart := [name for name, step in zip(self.columns, steps, strict=True) if step >= _OCTAVES_APART]:
+            steps = (
+                np.diff(np.flatnonzero(votes)).max(initial=0) for votes in self.sums["magnitudes"].values
+            )
+            if apart := [
+                name for name, step in zip(self.columns, steps, strict=True) if step >= _OCTAVES_APART
+            ]:
                 notes.append(
-                    f"The sites hold {listed(apart)} on different scales, over {2 ** (_OCTAVES_APART - 1)} times apart. "
-                    "Have their owners check the units, per cent signs, and marks for decimals and thousands."
+                    f"The sites hold {listed(apart)} on different scales, over {2 ** (_OCTAVES_APART - 1)} times "
+                    "apart. Have their owners check the units, per cent signs, and marks for decimals and thousands."
                 )
         if coded := self.flagged("sentinel"):
             notes.append(

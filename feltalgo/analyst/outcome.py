@@ -17,16 +17,15 @@ from feltalgo.jobs.job import Job
 from feltalgo.learners.base import Fit
 from feltalgo.learners.built_in import Answer, Fits, learner_for
 from feltalgo.models.standalone import Model
-from feltalgo.rows.labels import Label
+from feltalgo.rows.labels import POOLED_FLOOR, Label
 from feltalgo.rows.schema import Schema
-from feltalgo.site.policy import MIN_COUNT
 
 
 def first_fit(job: Job, decoded: Decoded) -> tuple[Fit, Fits]:
     """The fit of one round by itself, and the learner's fits to come."""
-    if decoded.notes.counts["n_rows"] < (MIN_COUNT if decoded.notes.sums else 1):
+    if decoded.notes.counts["n_rows"] < (POOLED_FLOOR if decoded.notes.sums else 1):
         raise JobError(
-            f"The sites have fewer than {MIN_COUNT} rows between them with a value in each column that the job needs. "
+            f"The sites have fewer than {POOLED_FLOOR} rows between them with a value in each column that the job needs. "
             "Add sites, or leave out columns with many gaps."
         )
     if error := unknown_weighted_class(job, decoded.answer.schema):
@@ -45,7 +44,9 @@ def _checked(job: Job, make: Callable[[], Fit]) -> Fit:
         warnings.simplefilter("always")
         fit = make()
     if not all(np.isfinite(value).all() for value in fit.attributes.values()):
-        raise JobError(f'{job.name} has no finite fit on these tables. Set "scale" in the job, or add a penalty.')
+        raise JobError(
+            f'{job.name} has no finite fit on these tables. Set "scale" in the job, or add a penalty.'
+        )
     if any(warning.category.__name__ == "ConvergenceWarning" for warning in caught):
         note = "The solver stopped before it converged, as it would on the pooled table. Raise 'max_iter'."
         return replace(fit, report=fit.report | {"warnings": [*fit.report.get("warnings", []), note]})
@@ -61,7 +62,9 @@ def make_model(job: Job, decoded: Decoded, fit: Fit, rounds: int) -> Model:
         held = notes.sums["outcomes"] > 0
         attributes = _with_outputs_for(attributes, held, schema)
     if held is not None:
-        schema = replace(schema, classes=tuple(label for label, has in zip(schema.classes, held, strict=True) if has))
+        schema = replace(
+            schema, classes=tuple(label for label, has in zip(schema.classes, held, strict=True) if has)
+        )
 
     on_rows = notes.report(job, schema)
     sentences = [*(decoded.profile.notes() if decoded.profile else []), *fit.report.get("warnings", [])]
@@ -95,7 +98,9 @@ def positive_class(job: Job, schema: Schema) -> Label:
         return None
     position = schema.class_lookup.find(job.positive_class)
     if len(schema.classes) != 2 or position < 0:
-        raise JobError(f'"positive_class" must be one of just two classes of {quoted(schema.target)}. Correct or remove it.')
+        raise JobError(
+            f'"positive_class" must be one of just two classes of {quoted(schema.target)}. Correct or remove it.'
+        )
     return schema.classes[position]
 
 
@@ -120,6 +125,9 @@ def _with_outputs_for(attributes: dict[str, Any], held: NDArray[np.bool_], schem
         # Two classes share one output. In a linear model each stood against the rest, so theirs are opposites.
         kept = (kept[:, 1:] - kept[:, :1]) / (2 if is_linear else 1)
     if is_linear:
-        return attributes | {"coef_": kept.T @ attributes["coef_"], "intercept_": attributes["intercept_"] @ kept}
+        return attributes | {
+            "coef_": kept.T @ attributes["coef_"],
+            "intercept_": attributes["intercept_"] @ kept,
+        }
     last = len(attributes) // 2 - 1
     return attributes | {name: attributes[name] @ kept for name in (f"coefs_{last}_", f"intercepts_{last}_")}

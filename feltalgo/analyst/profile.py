@@ -12,10 +12,16 @@ from feltalgo.jobs.job import Job
 from feltalgo.protocol.global_model import Summed, Unmasked
 from feltalgo.queries.base import Request
 from feltalgo.rows.cells import no_category
-from feltalgo.rows.labels import MAX_LEVELS, Label, answers_among, is_class_list, no_classes, ordered
-from feltalgo.rows.schema import Column, Schema
-from feltalgo.site.policy import MIN_COUNT
-from feltalgo.site.profile import KINDS
+from feltalgo.rows.labels import (
+    MAX_LEVELS,
+    POOLED_FLOOR,
+    Label,
+    answers_among,
+    is_class_list,
+    no_classes,
+    ordered,
+)
+from feltalgo.rows.schema import KINDS, Column, Schema
 from feltalgo.sums.moments import Moments
 from feltalgo.sums.reading import from_ring
 from feltalgo.tables.names import column_key
@@ -44,7 +50,9 @@ class PooledProfile:
         self._spelt_twice: list[str] = []
         self.schema = self._schema(own)
         """With the columns spelt and ordered as at the first site, and no level under the pooled floor."""
-        seen = {column_key(name): name for one in summed.contexts for name in one.get("header", list_of(TEXT), ())}
+        seen = {
+            column_key(name): name for one in summed.contexts for name in one.get("header", list_of(TEXT), ())
+        }
         self.left_out = sorted(seen[key] for key in seen.keys() - set(map(column_key, self.schema.names)))
         """The columns that only some sites have."""
 
@@ -56,14 +64,20 @@ class PooledProfile:
             notes.append(rare_levels_note(self.with_rare_levels))
         if self.has_rare_classes:
             notes.append(
-                f"A class of {quoted(self.schema.target)} has fewer than {MIN_COUNT} rows at all sites together, so "
+                f"A class of {quoted(self.schema.target)} has fewer than {POOLED_FLOOR} rows at all sites together, so "
                 'those rows are left out. To keep it, list the "classes" in the job.'
             )
-        remedy = 'If some are one level, say so with --same-level COLUMN LEVEL AS, or "same_levels" in the job.'
+        remedy = (
+            'If some are one level, say so with --same-level COLUMN LEVEL AS, or "same_levels" in the job.'
+        )
         if self._disagreeing:
-            notes.append(f"The sites share no level of {listed(self._disagreeing)}, or seem to spell one differently. {remedy}")
+            notes.append(
+                f"The sites share no level of {listed(self._disagreeing)}, or seem to spell one differently. {remedy}"
+            )
         if self._spelt_twice:
-            notes.append(f"A site has levels of {listed(self._spelt_twice)} that differ only in spelling. {remedy}")
+            notes.append(
+                f"A site has levels of {listed(self._spelt_twice)} that differ only in spelling. {remedy}"
+            )
         return notes
 
     def classes_differ(self) -> bool:
@@ -133,9 +147,9 @@ class PooledProfile:
         answers = self._as_answers(key, sums["values"]) if kinds == ["number", "category"] else []
         if len(kinds) > 1 and not answers:
             raise TableError(
-                f"Column {quoted(name)} is a {kinds[0]} at some sites and a {kinds[1]} at others. Save it alike, or list "
-                'it under "exclude". If its numbers are codes, say which level each is under "same_levels", or list '
-                'it under "categories" with null for its levels.'
+                f"Column {quoted(name)} is a {kinds[0]} at some sites and a {kinds[1]} at others. Save it alike, or "
+                'list it under "exclude". If its numbers are codes, say which level each is under "same_levels", or '
+                'list it under "categories" with null for its levels.'
             )
         if "category" in kinds:
             found = self._job.categories.get(key) or self._levels(name, answers)
@@ -146,7 +160,9 @@ class PooledProfile:
         fill = self._job.fill.get(key, float(sums["values"].mean[0]))
         column = Column(name, kinds[0], fill=fill)
         if self._job.scale:
-            centre, spread = _scaling(sums["values"] + Moments(sums["gaps"], np.array([fill]), np.zeros(1), np.zeros(1)))
+            centre, spread = _scaling(
+                sums["values"] + Moments(sums["gaps"], np.array([fill]), np.zeros(1), np.zeros(1))
+            )
             column = replace(column, centre=centre, spread=spread)
         return column, sums["gaps"]
 
@@ -154,7 +170,9 @@ class PooledProfile:
         """If some sites write yes and no where the others write 1 and 0, the numbers that those others hold."""
         words = levels.labels_in(self._columns[key].names)
         mean, answers = numbers.mean[0], answers_among(words)
-        is_flag = 0 <= mean <= 1 and np.isclose(numbers.squares[0], numbers.count * mean * (1 - mean), 1e-9, 0)
+        is_flag = 0 <= mean <= 1 and np.isclose(
+            numbers.squares[0], numbers.count * mean * (1 - mean), 1e-9, 0
+        )
         if self._version == 1 or not is_flag or not any(str(word).casefold() in answers for word in words):
             return []
         return [number for number, is_held in ((0, mean < 1), (1, mean > 0)) if is_held]
@@ -169,7 +187,10 @@ class PooledProfile:
             raise no_category(name)
         n_sites = round(sums["kinds"][KINDS.index("category")])
         # Sites with one class each are usual, and say nothing of how classes are spelt.
-        is_telling = key != column_key(_first_site(self._contexts).values["target"] or "") or len(labels) >= 2 * n_sites
+        is_telling = (
+            key != column_key(_first_site(self._contexts).values["target"] or "")
+            or len(labels) >= 2 * n_sites
+        )
         if is_telling and levels.may_be_spelt_twice(found, levels.holders(found, same, labels), n_sites):
             self._disagreeing.append(name)
         if sums["case_matters"] and not same:
@@ -202,7 +223,9 @@ class PooledProfile:
             self.has_rare_classes = bool(rare)
             classes = ordered(set(classes) - rare)
         if len(classes) < 2:
-            raise only_one_class(target, has_floors=any(one.values.get("floors", True) for one in self._contexts))
+            raise only_one_class(
+                target, has_floors=any(one.values.get("floors", True) for one in self._contexts)
+            )
         if not is_class_list(classes):
             raise no_classes(target)
         return classes
@@ -210,15 +233,17 @@ class PooledProfile:
 
 def rare_levels_note(names: list[str]) -> str:
     return (
-        f"A level of {listed(names)} has fewer than {MIN_COUNT} rows at all sites together, so it is not named and "
+        f"A level of {listed(names)} has fewer than {POOLED_FLOOR} rows at all sites together, so it is not named and "
         'has no feature. To keep it, list the levels under "categories" in the job.'
     )
 
 
 def only_one_class(target: str | None, *, has_floors: bool) -> JobError:
-    cause = f"The sites have only one class of {quoted(target)} between them, of {MIN_COUNT} rows or more."
+    cause = f"The sites have only one class of {quoted(target)} between them, of {POOLED_FLOOR} rows or more."
     if has_floors:
-        return JobError(f"{cause} Their floors hide a class that is rare at each. {TRUSTED} Or choose another target.")
+        return JobError(
+            f"{cause} Their floors hide a class that is rare at each. {TRUSTED} Or choose another target."
+        )
     return JobError(f"{cause} Add sites, or choose another target.")
 
 
@@ -233,4 +258,7 @@ def _first_site(contexts: list[Document]) -> Document:
         return repr([context.values.get("header"), context.values.get("target")])
 
     uses = Counter(map(header, contexts))
-    return min(contexts, key=lambda context: (not context.values.get("lead"), -uses[header(context)], header(context)))
+    return min(
+        contexts,
+        key=lambda context: (not context.values.get("lead"), -uses[header(context)], header(context)),
+    )

@@ -7,7 +7,7 @@ import numpy as np
 from feltalgo.errors import JobError, quoted
 from feltalgo.estimators.build import blank
 from feltalgo.jobs.job import Job
-from feltalgo.sums.histograms import histogram
+from feltalgo.learners.histograms import histogram
 from feltalgo.learners.regressors import scores
 from feltalgo.protocol.ring import Floats
 from feltalgo.queries.score import ERROR_POINTS, MAX_AUC_CLASSES
@@ -34,7 +34,9 @@ def check(job: Job, wanted: Wanted) -> None:
         fitting.remove("log_loss")
     for name in wanted:
         if name not in fitting:
-            raise JobError(f"The metric {quoted(name)} does not fit {job.name}. Choose from {', '.join(fitting)}.")
+            raise JobError(
+                f"The metric {quoted(name)} does not fit {job.name}. Choose from {', '.join(fitting)}."
+            )
 
 
 def of_regressor(total: Sums, wanted: Wanted) -> dict[str, Any]:
@@ -67,7 +69,9 @@ def of_classifier(total: Sums, classes: tuple[Label, ...], positive: Label, want
         found["auc"] = np.mean([curve["auc"] for curve in curves])
         extra["roc"] = [{"class": label, **curve} for label, curve in zip(ranked, curves, strict=True)]
     elif not isinstance(wanted, list) or "auc" in wanted:
-        why = "a class has no row among those scored" if curves else f"there are over {MAX_AUC_CLASSES} classes"
+        why = (
+            "a class has no row among those scored" if curves else f"there are over {MAX_AUC_CLASSES} classes"
+        )
         extra["warnings"] = [f"There is no AUC: {why}."]
     return {"n_rows": n_rows, **_chosen(found, wanted), **extra}
 

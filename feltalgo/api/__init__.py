@@ -17,7 +17,16 @@ from feltalgo.tables.per_table import Read
 if TYPE_CHECKING:
     from feltalgo.ocean import OceanSettings
 
-__all__ = ["Options", "are_joint_moments", "discover", "evaluate", "join", "predict_joined", "run", "train_model"]
+__all__ = [
+    "Options",
+    "are_joint_moments",
+    "discover",
+    "evaluate",
+    "join",
+    "predict_joined",
+    "run",
+    "train_model",
+]
 
 
 def run(
@@ -59,7 +68,14 @@ def run(
         >>> model = feltalgo.run(job, ["north.csv", "south.csv"])
     """
     options = Options(
-        out=out, folder=folder, key=key, aggregator=aggregator, read=read, policy=policy, ocean=ocean, progress=progress
+        out=out,
+        folder=folder,
+        key=key,
+        aggregator=aggregator,
+        read=read,
+        policy=policy,
+        ocean=ocean,
+        progress=progress,
     )
     return train_model(Job.parse(job), sites, options).estimator()
 
@@ -93,7 +109,14 @@ def evaluate(
         >>> feltalgo.evaluate("model.json", ["east.csv", "west.csv"])["r2"]
     """
     options = Options(
-        out=out, folder=folder, key=key, aggregator=aggregator, read=read, policy=policy, ocean=ocean, progress=progress
+        out=out,
+        folder=folder,
+        key=key,
+        aggregator=aggregator,
+        read=read,
+        policy=policy,
+        ocean=ocean,
+        progress=progress,
     )
     scored = model_given(model, options)
 

@@ -39,8 +39,12 @@ def run_federation(
     needs_lasting_key = on_ocean or options.folder is not None or options.aggregator is not None
     key = analyst_key(options.key, create=True) if options.key or needs_lasting_key else None
     if key and job.public_key not in (None, key.public):
-        raise JobError("The job's public_key is not that of the analyst's key. Name its key file, or remove it.")
-    sites, aggregator = ocean_parties(sources, options, job) if on_ocean else local_parties(sources, options, job)
+        raise JobError(
+            "The job's public_key is not that of the analyst's key. Name its key file, or remove it."
+        )
+    sites, aggregator = (
+        ocean_parties(sources, options, job) if on_ocean else local_parties(sources, options, job)
+    )
     identity = {
         "job": job.values,
         "sites": sites.names,
@@ -53,7 +57,10 @@ def run_federation(
         migration.adopt_policies(local, identity, options.folder, options.out)
     identity |= sites.identity()
 
-    with place(options.folder, options.out, identity, paid=on_ocean) as path, RunFolder.open(path, identity) as folder:
+    with (
+        place(options.folder, options.out, identity, paid=on_ocean) as path,
+        RunFolder.open(path, identity) as folder,
+    ):
         analyst = key or own_key(path / "analyst.key")
         if local and aggregator is None:
             holder = own_key(path / "aggregation.key")
@@ -64,7 +71,9 @@ def run_federation(
             plan = make_plan(job.setting("public_key", analyst.public), sites)
             # On a block's small products, BLAS's threads mostly wait for each other and for the reader's.
             with threadpool_limits(1, "blas"):
-                return run_rounds(plan, sites, aggregator or HandOver(), folder, analyst, options.progress or _quiet)
+                return run_rounds(
+                    plan, sites, aggregator or HandOver(), folder, analyst, options.progress or _quiet
+                )
 
         try:
             result = carry_out()
@@ -74,7 +83,9 @@ def run_federation(
             result = carry_out()
         if isinstance(result, Model):
             if dropped := [name for site, name in enumerate(sites.names) if site not in folder.active()]:
-                result.report["warnings"].append(f"These sites failed and were left out: {', '.join(dropped)}.")
+                result.report["warnings"].append(
+                    f"These sites failed and were left out: {', '.join(dropped)}."
+                )
             if options.out is not None:
                 save(result, options.out)
         return result

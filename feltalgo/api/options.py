@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from feltalgo.files import PathLike
-from feltalgo.site.policy import Policy
 from feltalgo.rounds.parties import Progress
+from feltalgo.site.policy import Policy
 from feltalgo.tables.per_table import Read
 
 if TYPE_CHECKING:

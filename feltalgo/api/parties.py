@@ -7,11 +7,11 @@ from typing import Any
 from feltalgo.api.options import Options
 from feltalgo.errors import FeltError
 from feltalgo.files import PathLike
-from feltalgo.site.policy import Policy
 from feltalgo.jobs.job import Job
 from feltalgo.protocol.keys import PrivateKey, PublicKey
 from feltalgo.rounds.local import KeyHolder, LocalSites, NoAggregator
 from feltalgo.rounds.parties import Aggregator, Sites
+from feltalgo.site.policy import Policy
 from feltalgo.tables import per_table
 
 
@@ -29,9 +29,7 @@ def given_policies(options: Options) -> list[Policy] | None:
     return [one if isinstance(one, Policy) else Policy.load(one) for one in given if one is not None] or None
 
 
-def local_parties(
-    sources: Sequence[Any], options: Options, job: Job
-) -> tuple[Sites, Aggregator | None]:
+def local_parties(sources: Sequence[Any], options: Options, job: Job) -> tuple[Sites, Aggregator | None]:
     """With no aggregator named, the run makes a key for one."""
     policies = given_policies(options)
     if job.vertical is not None:
@@ -70,9 +68,7 @@ def ocean_sites(dids: Sequence[str], options: Options) -> Sites:
     return ocean.OceanSites(dids, options.ocean)
 
 
-def ocean_parties(
-    dids: Sequence[str], options: Options, job: Job
-) -> tuple[Sites, Aggregator | None]:
+def ocean_parties(dids: Sequence[str], options: Options, job: Job) -> tuple[Sites, Aggregator | None]:
     """With no aggregator named, the updates are handed over."""
     from feltalgo import ocean
 

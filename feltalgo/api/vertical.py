@@ -9,7 +9,6 @@ from feltalgo.api.federation import model_given, run_federation
 from feltalgo.api.options import Options
 from feltalgo.api.parties import are_dids, given_policies, ocean_sites
 from feltalgo.errors import FeltError, JobError
-from feltalgo.jobs.job import Job
 from feltalgo.models.standalone import Model, save
 from feltalgo.protocol.framing import kind_of
 from feltalgo.rounds.local import LocalSites

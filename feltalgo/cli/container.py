@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from feltalgo import files
-from feltalgo.errors import FeltError
 from feltalgo.cli.inputs import input_files
+from feltalgo.errors import FeltError
 
 _INPUTS = Path("/data/inputs")
 

@@ -22,7 +22,7 @@ def _level(policy: Policy) -> Iterator[str]:
         yield "Level: vertical. Only vertical jobs are taken, on the terms below."
     elif policy.weights:
         yield "Level: trusted. Your site answers every query exactly, and the analyst may send weights."
-        yield "Risk: an analyst who tries can single out any row or site, whatever the floors. Allow only one whom you trust."
+        yield "Risk: an analyst who tries can single out any row or site, whatever the floors."
     else:
         yield (
             "Level: fixed sums. All jobs together tell no more than one set of sums, in which no row stands alone. "

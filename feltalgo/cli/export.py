@@ -3,9 +3,9 @@ from importlib import import_module
 from pathlib import Path
 
 from feltalgo import outputs
+from feltalgo.analyst.loading import read_model
 from feltalgo.cli import saved
 from feltalgo.errors import FeltError
-from feltalgo.analyst.loading import read_model
 from feltalgo.models.standalone import Model
 
 _KINDS = {"json": outputs.MODEL, "onnx": outputs.ONNX, "skops": outputs.SKOPS}
@@ -33,7 +33,9 @@ def run(args: Namespace) -> None:
 
 def _foreign(model: Model, form: str) -> bytes:
     if not model.parsed_job.model.predicts:
-        raise FeltError(f"{model.parsed_job.name} scores no rows, so it has no {form} form. Export it as JSON.")
+        raise FeltError(
+            f"{model.parsed_job.name} scores no rows, so it has no {form} form. Export it as JSON."
+        )
     try:
         writer = import_module(f"feltalgo.export.to_{form}")
     except ModuleNotFoundError as missing:

@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 from feltalgo.cli import reading
-from feltalgo.site.pack import pack
 from feltalgo.protocol.keys import PrivateKey
+from feltalgo.site.pack import pack
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -9,8 +9,8 @@ from feltalgo import outputs
 from feltalgo.cli import saved
 from feltalgo.documents import Document, read_small
 from feltalgo.errors import PolicyError, quoted
-from feltalgo.site.policy import AVERAGE, MIN_COUNT, MIN_ROWS, Policy
 from feltalgo.jobs.job import Job
+from feltalgo.site.policy import AVERAGE, MIN_COUNT, MIN_ROWS, Policy
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -33,7 +33,12 @@ def configure(parser: ArgumentParser) -> None:
     )
 
     add = parser.add_argument_group("what a job may do").add_argument
-    add("--min-rows", type=int, metavar="N", help=f"refuse fewer rows (default: {MIN_ROWS}; none with --weights)")
+    add(
+        "--min-rows",
+        type=int,
+        metavar="N",
+        help=f"refuse fewer rows (default: {MIN_ROWS}; none with --weights)",
+    )
     add(
         "--min-count",
         type=int,
@@ -41,13 +46,23 @@ def configure(parser: ArgumentParser) -> None:
         help=f"recode what fewer rows hold (default: {MIN_COUNT}; none with --weights)",
     )
     add("--learners", action="extend", nargs="+", metavar="NAME", help="allow only these (default: all)")
-    add("--weights", action="store_true", help="trust the analyst: answer every query exactly, which can show single rows")
+    add(
+        "--weights",
+        action="store_true",
+        help="trust the analyst: answer every query exactly, which can show single rows",
+    )
     add("--vertical", metavar="FILE.json", help="this site's offer for vertical learning")
 
     add = parser.add_argument_group("what a job may see", "Repeat a filter for each column.").add_argument
     add("--columns", action="extend", nargs="+", metavar="COLUMN", help="offer only these (default: all)")
     add("--drop", action="extend", nargs="+", metavar="COLUMN", help="never offer these")
-    add("--complete", action="extend", nargs="+", metavar="COLUMN", help="show no job a row with a gap in these")
+    add(
+        "--complete",
+        action="extend",
+        nargs="+",
+        metavar="COLUMN",
+        help="show no job a row with a gap in these",
+    )
     add(
         "--clip",
         action="append",

@@ -4,9 +4,9 @@ import tempfile
 from argparse import ArgumentParser, Namespace
 
 from feltalgo import outputs
+from feltalgo.analyst.loading import read_model
 from feltalgo.cli import reading, saved
 from feltalgo.export.predictions import write_predictions
-from feltalgo.analyst.loading import read_model
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -23,7 +23,9 @@ def run(args: Namespace) -> None:
     model = read_model(args.model, args.key)
     # A bad cell may be in the last row, so nothing is shown until all are done.
     with outputs.PREDICTIONS.writing(args.out) if args.out else tempfile.TemporaryFile() as out:
-        notes = write_predictions(model, args.table, reading.options(args), out, probabilities=args.probabilities)
+        notes = write_predictions(
+            model, args.table, reading.options(args), out, probabilities=args.probabilities
+        )
         if not args.out:
             out.seek(0)
             shutil.copyfileobj(out, sys.stdout.buffer)

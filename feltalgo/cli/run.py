@@ -40,7 +40,9 @@ def configure(parser: ArgumentParser) -> None:
         "--inference", action="store_true", default=None, help="report standard errors and p-values"
     )
     parser.add_argument(
-        "--gaps", choices=("fill", "drop"), help="fill them, or use complete rows; default: drop with --inference"
+        "--gaps",
+        choices=("fill", "drop"),
+        help="fill them, or use complete rows; default: drop with --inference",
     )
     parser.add_argument("--positive-class", metavar="CLASS", help="the one of two that estimates speak for")
     parser.add_argument(
@@ -119,5 +121,7 @@ def _definition(args: Namespace, is_vertical: bool) -> dict[str, Any]:
     return {
         "model_type": "analytics" if entry and not entry.predicts else "sklearn",
         "model_name": names if len(names) > 1 else names[0],
-        "init_params": {name: sites.value(text) for name, _, text in (pair.partition("=") for pair in args.param)},
+        "init_params": {
+            name: sites.value(text) for name, _, text in (pair.partition("=") for pair in args.param)
+        },
     }

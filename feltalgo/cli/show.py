@@ -3,15 +3,15 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from feltalgo import outputs
+from feltalgo.analyst.loading import read_model
 from feltalgo.cli import saved
 from feltalgo.cli.explain import explain
 from feltalgo.documents import MAX_FILE_BYTES
 from feltalgo.errors import FeltError, ProtocolError
-from feltalgo.site.policy import Policy
-from feltalgo.analyst.loading import read_model
 from feltalgo.report.contents import shown
 from feltalgo.report.page import page
 from feltalgo.report.text import lines
+from feltalgo.site.policy import Policy
 
 
 def configure(parser: ArgumentParser) -> None:

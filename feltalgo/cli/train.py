@@ -31,7 +31,13 @@ def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("a policy without a file").add_argument
     add("--weights", action="store_true", help="trust the analyst: answer every query exactly")
     add("--columns", action="extend", nargs="+", metavar="COLUMN", help="offer only these (default: all)")
-    add("--complete", action="extend", nargs="+", metavar="COLUMN", help="show no job a row with a gap in these")
+    add(
+        "--complete",
+        action="extend",
+        nargs="+",
+        metavar="COLUMN",
+        help="show no job a row with a gap in these",
+    )
 
 
 def run(args: Namespace) -> None:
@@ -43,7 +49,9 @@ def run(args: Namespace) -> None:
         states = [path for path in inputs if kind_of(path) == "state"]
         tables = [path for path in inputs if path not in states]
         if len(tables) != 1:
-            raise FeltError(f"A job reads exactly one table, and this one has {len(tables)} among its inputs. Give it one.")
+            raise FeltError(
+                f"A job reads exactly one table, and this one has {len(tables)} among its inputs. Give it one."
+            )
         state = _state(job, states)
         check(job, state, policy)
         answer = train if policy.vertical is None else import_module("feltalgo.vertical.train").train
@@ -55,10 +63,14 @@ def run(args: Namespace) -> None:
 def _policy(args: Namespace) -> Policy:
     if args.policy_sha256 is not None:
         if args.weights or args.columns or args.complete:
-            raise PolicyError("A policy's file says all that it allows. Give these flags to `feltalgo policy` instead.")
+            raise PolicyError(
+                "A policy's file says all that it allows. Give these flags to `feltalgo policy` instead."
+            )
         return Policy.load(args.policy, args.policy_sha256)
     return Policy(
-        aggregation_key=None if args.single_dataset else PublicKey.parse(args.aggregation_key, "--aggregation-key"),
+        aggregation_key=None
+        if args.single_dataset
+        else PublicKey.parse(args.aggregation_key, "--aggregation-key"),
         single_dataset=args.single_dataset,
         weights=args.weights,
         columns=args.columns and tuple(args.columns),
@@ -70,7 +82,9 @@ def _state(job: Job, paths: list[Path]) -> State | None:
     """A round's state is inside its job, or else one more input file."""
     n_states = len(paths) if job.state is None else len(paths) + 1
     if n_states != (0 if job.round is None else 1):
-        raise JobError('A job with a "round" needs one round state, and any other none. Start it with `feltalgo run`.')
+        raise JobError(
+            'A job with a "round" needs one round state, and any other none. Start it with `feltalgo run`.'
+        )
     if paths:
         with paths[0].open("rb") as file:
             return State.decrypt(file.read(MAX_HEADER_BYTES + 64), os.environ.get(KEY_VARIABLE))

@@ -40,8 +40,14 @@ def unknown_weighted_class(job: Job, schema: Schema) -> TableError | None:
     """The error for a "class_weight" that names a class which neither the schema nor the job lists."""
     given = job.params.get("class_weight")
     listed = Schema((), classes=(*schema.classes, *(c for c in job.classes if c not in schema.classes)))
-    if isinstance(given, dict) and not schema.others and min(map(listed.class_lookup.find, given), default=0) < 0:
-        return TableError("'class_weight' names a class that is not here. Correct it, or list the \"classes\".")
+    if (
+        isinstance(given, dict)
+        and not schema.others
+        and min(map(listed.class_lookup.find, given), default=0) < 0
+    ):
+        return TableError(
+            "'class_weight' names a class that is not here. Correct it, or list the \"classes\"."
+        )
     return None
 
 
@@ -65,7 +71,9 @@ def blank(job: Job, schema: Schema) -> Any:
 
 def build(job: Job, attributes: Mapping[str, Any], schema: Schema) -> Any:
     """The fitted estimator. It shares no array with `attributes`, since training it further writes to its own."""
-    attributes = {name: value.copy() if isinstance(value, np.ndarray) else value for name, value in attributes.items()}
+    attributes = {
+        name: value.copy() if isinstance(value, np.ndarray) else value for name, value in attributes.items()
+    }
     if job.plugin:
         return job.plugin.build(attributes, schema)
     estimator = blank(job, schema)
@@ -96,7 +104,9 @@ def set_fitted(estimator: Any, attributes: Mapping[str, Any], schema: Schema) ->
 def layer_attributes(tensors: Sequence[Any]) -> dict[str, Any]:
     """A network's weights and intercepts, layer by layer, under the names that its file has for them."""
     layers = range(len(tensors) // 2)
-    return {f"{name}_{i}_": tensors[2 * i + k] for i in layers for k, name in enumerate(("coefs", "intercepts"))}
+    return {
+        f"{name}_{i}_": tensors[2 * i + k] for i in layers for k, name in enumerate(("coefs", "intercepts"))
+    }
 
 
 def layers_of(network: Any) -> list[Any]:

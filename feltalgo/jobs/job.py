@@ -1,13 +1,25 @@
 """The job: what the analyst asks for. On Ocean Node anyone can read it, so it holds no secret."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from feltalgo import documents
-from feltalgo.documents import BOOLEAN, NULL, NUMBER, OBJECT, TEXT, Document, Rule, list_of, object_of, one_of, whole
+from feltalgo.documents import (
+    BOOLEAN,
+    NULL,
+    NUMBER,
+    OBJECT,
+    TEXT,
+    Document,
+    Rule,
+    list_of,
+    object_of,
+    one_of,
+    whole,
+)
 from feltalgo.errors import JobError, quoted
 from feltalgo.jobs import catalogue, parameters
 from feltalgo.protocol.keys import PublicKey
@@ -25,13 +37,15 @@ _KEYS = (
 )  # fmt: skip
 _FROM_RUN = ("round", "state", "lead")
 _INDEX = whole(-(10**6), 10**6)
-_COLUMN = TEXT | _INDEX | Rule('{"position": N}', lambda v: object_of(_INDEX).holds(v) and list(v) == ["position"])
+_COLUMN = (
+    TEXT | _INDEX | Rule('{"position": N}', lambda v: object_of(_INDEX).holds(v) and list(v) == ["position"])
+)
 _LABEL = TEXT | NUMBER | BOOLEAN
 _NAMES = list_of(TEXT, least=1, most=16)
 _NEEDS = {
     "average": '"method" needs a linear model or a network',
     "cross_validate": '"cross_validate" needs a regressor that is solved from moments',
-    "inference": '"inference" holds only for an unpenalised, unweighted and unconstrained linear, logistic or Poisson fit',
+    "inference": '"inference" needs an unpenalised, unweighted and unconstrained linear, logistic or Poisson fit',
     "weighting": '"weighting" needs "method": "average"',
 }
 
@@ -86,7 +100,9 @@ class Job:
         features = job.get("features", list_of(_COLUMN, least=1, most=MAX_COLUMNS), None)
         classes = ordered(job.get("classes", LEVELS, ()))
         if job.values.get("classes") is not None and not is_class_list(classes):
-            raise job.fault(f'needs "classes" to be 2 to {MAX_LEVELS:,} labels, all text or all whole numbers')
+            raise job.fault(
+                f'needs "classes" to be 2 to {MAX_LEVELS:,} labels, all text or all whole numbers'
+            )
 
         def by_column(key: str, rule: Rule) -> dict[str, Any]:
             return {column_key(name): value for name, value in job.get(key, object_of(rule), {}).items()}
@@ -102,8 +118,12 @@ class Job:
             exclude=tuple(map(_column, job.get("exclude", list_of(_COLUMN), ()))),
             classes=classes,
             positive_class=job.get("positive_class", _LABEL, None),
-            categories={name: _gap_last(one or ()) for name, one in by_column("categories", LEVELS | NULL).items()},
-            same_levels={name: tuple(one.items()) for name, one in by_column("same_levels", object_of(_LABEL)).items()},
+            categories={
+                name: _gap_last(one or ()) for name, one in by_column("categories", LEVELS | NULL).items()
+            },
+            same_levels={
+                name: tuple(one.items()) for name, one in by_column("same_levels", object_of(_LABEL)).items()
+            },
             fill={name: float(value) for name, value in by_column("fill", NUMBER).items()},
             gaps=job.get("gaps", one_of("fill", "drop"), None),
             scale=job.get("scale", BOOLEAN, None),
@@ -111,7 +131,9 @@ class Job:
             equal_weights=job.get("weighting", one_of("rows", "equal"), None) == "equal",
             rounds=job.get("rounds", whole(1, MAX_ROUNDS), None),
             evaluate=job.get("evaluate", BOOLEAN | _NAMES, False),
-            cross_validate=job.get("cross_validate", BOOLEAN | list_of(documents.NOT_NEGATIVE, least=1, most=200), False),
+            cross_validate=job.get(
+                "cross_validate", BOOLEAN | list_of(documents.NOT_NEGATIVE, least=1, most=200), False
+            ),
             inference=job.get("inference", BOOLEAN, False),
             vertical=job.get("vertical", OBJECT, None),
             round=job.get("round", whole(1, MAX_ROUNDS), None),
@@ -160,12 +182,15 @@ class Job:
         return self.inference if self.gaps is None else self.gaps == "drop"
 
     @property
-    def is_unpenalised(self) -> bool:
+    def alpha(self) -> float:
+        """The strength of a linear model's penalty."""
         if self.name == "LogisticRegression":
-            return parameters.logistic_alpha(self.params) == 0
-        if self.model.alpha is None or isinstance(self.cross_validate, list):
-            return False
-        return self.params.get("alpha", self.model.alpha) == 0
+            return parameters.logistic_alpha(self.params)
+        return self.params.get("alpha", self.model.alpha or 0.0)
+
+    @property
+    def is_unpenalised(self) -> bool:
+        return self.model.alpha is not None and self.alpha == 0 and not isinstance(self.cross_validate, list)
 
     @property
     def drop_first(self) -> bool:
@@ -190,28 +215,36 @@ class Job:
         }
         for option, is_asked in asked.items():
             if is_asked and option not in options:
-                raise JobError(f"An option does not apply to {self.name} as this job has it: {_NEEDS[option]}. Remove it.")
+                raise JobError(
+                    f"An option does not apply to {self.name} as this job has it: {_NEEDS[option]}. Remove it."
+                )
         if isinstance(self.cross_validate, list) and "alpha" not in self.model.parameters:
             raise JobError(f'{self.name} has no alpha to choose. Write "cross_validate": true, or use Ridge.')
         for role in self.roles:
             if role not in self.model.roles:
                 raise JobError(f'{self.name} takes no "{ROLE_KEYS[role]}" column. Remove it from the job.')
         if (self.classes or self.positive_class is not None) and self.model.task != "classification":
-            raise JobError(f'{self.name} is not a classifier. Remove "classes" and "positive_class" from the job.')
+            raise JobError(
+                f'{self.name} is not a classifier. Remove "classes" and "positive_class" from the job.'
+            )
 
     def _options(self) -> set[str]:
         """Which of the job's options apply to its model, with these parameters."""
         options = set(self.model.options)
         if "weighting" in options or (self.average and "average" in options):
             return {"average", "weighting"} | (options if self.plugin else set())
-        is_plain = self.is_unpenalised and not self.params.get("positive") and not self.params.get("class_weight")
+        is_plain = (
+            self.is_unpenalised and not self.params.get("positive") and not self.params.get("class_weight")
+        )
         return options if is_plain or self.plugin else options - {"inference"}
 
     def _check_params(self, rules: Mapping[str, Rule]) -> None:
         for key, value in self.params.items():
             if key not in rules:
                 known = ", ".join(sorted(rules)) or "none"
-                raise JobError(f"{self.name} cannot honour init_params {quoted(key)}. Remove it; it takes {known}.")
+                raise JobError(
+                    f"{self.name} cannot honour init_params {quoted(key)}. Remove it; it takes {known}."
+                )
             if not rules[key].holds(value):
                 raise JobError(f"{self.name} honours {quoted(key)} only as {rules[key].words}. Change it.")
 
@@ -220,7 +253,7 @@ def _column(given: Any) -> Any:
     return Position(given["position"]) if isinstance(given, dict) else given
 
 
-def _gap_last(levels: list[Label]) -> tuple[Label, ...]:
+def _gap_last(levels: Sequence[Label]) -> tuple[Label, ...]:
     return tuple(sorted(dict.fromkeys(levels), key=lambda level: level is None))
 
 

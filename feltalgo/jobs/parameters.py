@@ -3,7 +3,18 @@
 from collections.abc import Mapping
 from typing import Any
 
-from feltalgo.documents import BOOLEAN, FRACTION, NOT_NEGATIVE, NULL, POSITIVE, Rule, list_of, object_of, one_of, whole
+from feltalgo.documents import (
+    BOOLEAN,
+    FRACTION,
+    NOT_NEGATIVE,
+    NULL,
+    POSITIVE,
+    Rule,
+    list_of,
+    object_of,
+    one_of,
+    whole,
+)
 from feltalgo.errors import JobError
 
 COUNT = whole(1, 10**9)
@@ -99,7 +110,9 @@ _EPOCHS = _ITERATIVE | {
     "validation_fraction": FRACTION,
 }
 SGD = _EPOCHS | {
-    "loss": one_of("hinge", "log_loss", "modified_huber", "squared_hinge", "perceptron", "squared_error", "huber"),
+    "loss": one_of(
+        "hinge", "log_loss", "modified_huber", "squared_hinge", "perceptron", "squared_error", "huber"
+    ),
     "penalty": one_of("l2", "l1", "elasticnet", None),
     "l1_ratio": FRACTION,
     "fit_intercept": BOOLEAN,
@@ -149,5 +162,9 @@ def check_together(name: str, params: Mapping[str, Any]) -> None:
                 "'priors' would need each class's own covariance here, which no site sends. Use the 'solver' "
                 "\"svd\" without 'store_covariance'."
             )
-    if name == "SGDClassifier" and params.get("alpha") == 0 and params.get("learning_rate", "optimal") == "optimal":
+    if (
+        name == "SGDClassifier"
+        and params.get("alpha") == 0
+        and params.get("learning_rate", "optimal") == "optimal"
+    ):
         raise JobError("'alpha' must be above 0 with the 'learning_rate' \"optimal\". Change one of them.")

@@ -69,7 +69,9 @@ class Newton(BuiltIn):
                 "Some rows are separable from the rest, so an unpenalised fit has no optimum and no standard "
                 "errors. Add a penalty, or leave out a column or level that decides the target."
             )
-            return Fit(attributes_at(at, schema), {"converged": False, "progress": history, "warnings": [warning]})
+            return Fit(
+                attributes_at(at, schema), {"converged": False, "progress": history, "warnings": [warning]}
+            )
         enough = 1e-15 * n_rows if self.job.inference else self.params.get("tol", 1e-4) ** (2 / 3) * objective
         if gain <= max(enough, 1e-20 * n_rows):
             report = self._infer(problem, expansion, at + move, schema) if self.job.inference else {}

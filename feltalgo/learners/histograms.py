@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from feltalgo.protocol.ring import Floats
-from feltalgo.site.policy import MIN_COUNT
+from feltalgo.rows.labels import POOLED_FLOOR
 from feltalgo.sums.histograms import power_of_two
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
@@ -31,7 +31,7 @@ def histogram(points: Floats, counts: Floats) -> dict[str, Any]:
     shown = np.rint(np.bincount((bins - bins[0]).astype(int), counts)).astype(int)
     filled = np.flatnonzero(shown)
     for here, following in pairwise(filled):
-        if shown[here] < MIN_COUNT:
+        if shown[here] < POOLED_FLOOR:
             shown[following] += shown[here]
             shown[here] = 0
     return {"edges": width * (bins[0] - 0.5 + np.arange(len(shown) + 1)), "counts": shown}
@@ -40,6 +40,6 @@ def histogram(points: Floats, counts: Floats) -> dict[str, Any]:
 def _without_tails(counts: Floats) -> Floats:
     """The outermost rows at each end move in, to where the floor is reached."""
     so_far = np.rint(counts).cumsum()
-    floor = min(MIN_COUNT, (so_far[-1] + 1) // 2)
+    floor = min(POOLED_FLOOR, (so_far[-1] + 1) // 2)
     so_far = np.where(so_far < floor, 0, np.where(so_far > so_far[-1] - floor, so_far[-1], so_far))
     return np.diff(so_far, prepend=0)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from feltalgo.solvers.least_squares import solve
 from feltalgo.protocol.ring import Floats
+from feltalgo.solvers.least_squares import solve
 
 INTERCEPT = "(intercept)"
 

@@ -32,7 +32,9 @@ class FederatedAveraging(BuiltIn):
         report: dict[str, Any] = {"measurements": []}
         while True:
             fit = self.estimate(answer)
-            report = report | fit.report | {"measurements": report["measurements"] + fit.report["measurements"]}
+            report = (
+                report | fit.report | {"measurements": report["measurements"] + fit.report["measurements"]}
+            )
             answer = yield replace(fit, report=report)
 
     def estimate(self, answer: Answer) -> Fit:
@@ -50,7 +52,9 @@ class FederatedAveraging(BuiltIn):
                 report["measurements"] = [measurements(answer.sums, asked.weights)]
         centre, spread = answer.schema.target_scaling or (0, 1)
         unscaled = [*tensors[:-2], tensors[-2] * spread, tensors[-1] * spread + centre]
-        return Fit(network.attributes(unscaled, rows_seen), report, Request({"rows_seen": rows_seen}, flat(tensors)))
+        return Fit(
+            network.attributes(unscaled, rows_seen), report, Request({"rows_seen": rows_seen}, flat(tensors))
+        )
 
 
 def _made_up(answer: Answer, seed: int) -> Iterator[Epoch]:

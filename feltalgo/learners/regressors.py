@@ -26,7 +26,7 @@ def scores(error: float, moments: Moments) -> dict[str, float]:
 class Regressor(BuiltIn):
     def estimate(self, answer: Answer) -> Fit:
         folds = [moments for moments in answer.sums.values() if moments.count]
-        pooled, alpha = reduce(add, folds), self.params.get("alpha", self.job.model.alpha)
+        pooled, alpha = reduce(add, folds), self.job.alpha
         report, chosen = {}, {}
         if self.job.cross_validate:
             alphas = self.job.cross_validate if isinstance(self.job.cross_validate, list) else [alpha]

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from feltalgo.sums import histograms
+from feltalgo.learners import histograms
 from feltalgo.learners.base import Fit
 from feltalgo.learners.built_in import Answer, BuiltIn
 from feltalgo.protocol.ring import Floats
 from feltalgo.queries import summary
+from feltalgo.rows.labels import POOLED_FLOOR
 from feltalgo.rows.schema import Column
-from feltalgo.site.policy import MIN_COUNT
 from feltalgo.sums.layout import Sums
 
 
@@ -25,7 +25,7 @@ class Summary(BuiltIn):
             points, count = query.points(column), round(counts[i])
             placed, unread = unread[: len(points)], unread[len(points) :]
             figures[column.name] = {"count": count, "gaps": n_rows - count}
-            if count >= MIN_COUNT:
+            if count >= POOLED_FLOOR:
                 mean = column.centre + column.spread * offsets[i]
                 points = points if scatter[i] else np.full(len(placed), mean)
                 figures[column.name] |= {
@@ -37,7 +37,9 @@ class Summary(BuiltIn):
         for column, start in zip(schema.columns, schema.starts.tolist(), strict=False):
             if column.kind == "category":
                 figures[column.name] = _levels(column, total["levels"][start:], n_rows)
-        entries = [{"name": column.name, "kind": column.kind, **figures[column.name]} for column in schema.columns]
+        entries = [
+            {"name": column.name, "kind": column.kind, **figures[column.name]} for column in schema.columns
+        ]
         correlations = {"columns": [column.name for column in numbers], "matrix": correlation}
         return Fit({}, {"summary": {"columns": entries, "correlation": correlations}})
 
@@ -52,7 +54,8 @@ def _levels(column: Column, counts: Floats, n_rows: int) -> dict[str, Any]:
 def _pooled(total: Sums) -> tuple[Floats, Floats, Floats, Floats]:
     """In the pooled scale, each column's count, mean and sum of squares; and each pair's correlation."""
     sums, squares, triangle = (
-        total[name].values[0] + total[name].values[1] / summary.FINE for name in ("sums", "squares", "products")
+        total[name].values[0] + total[name].values[1] / summary.FINE
+        for name in ("sums", "squares", "products")
     )
     products = np.zeros((len(sums), len(sums)))
     upper = np.triu_indices(len(sums))
@@ -64,6 +67,6 @@ def _pooled(total: Sums) -> tuple[Floats, Floats, Floats, Floats]:
         # All that is left of a constant is rounding.
         scatter = np.where(scatter > 1e-13 * (1 + squares.diagonal()[:, None]), scatter, 0)
         spread = np.sqrt(scatter * scatter.T)
-        is_shown = (spread > 0) & (counts >= MIN_COUNT)
+        is_shown = (spread > 0) & (counts >= POOLED_FLOOR)
         correlation = np.where(is_shown, np.clip((products - sums * means.T) / spread, -1, 1), np.nan)
     return counts.diagonal(), means.diagonal(), scatter.diagonal(), correlation

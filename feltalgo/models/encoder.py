@@ -16,7 +16,8 @@ from feltalgo.tables import open_table
 class Encoder(TransformerMixin, BaseEstimator):
     """Raw columns to features: dates as days, gaps as the pooled mean, text one-hot, then any scaling.
 
-    Columns are found by name, whatever their order or letter case. An unseen level sets no feature, and is counted in a warning.
+    Columns are found by name, whatever their order or letter case.
+    An unseen level sets no feature, and is counted in a warning.
     """
 
     def __init__(self, schema: Schema, keep_gaps: bool = False) -> None:

@@ -19,11 +19,16 @@ class Features:
         # A few rows cannot be trusted to show a column's kind.
         kinds = {name: column.kind for name, column in columns.items() if column.kind != "category"}
         kinds |= {name: "text" for name, column in columns.items() if is_text(column)}
-        words = {name: [str(level) for level in column.levels if level is not None] for name, column in columns.items()}
+        words = {
+            name: [str(level) for level in column.levels if level is not None]
+            for name, column in columns.items()
+        }
         if schema.version == 1:
             words = {}
         self._cells = Cells(table, list(columns), kinds, words=words, limited=False, version=schema.version)
-        self._encoding = Encoding(schema, self._cells.label, unseen=True, keep_gaps=keep_gaps, gap_error=_trained_on_no_gaps)
+        self._encoding = Encoding(
+            schema, self._cells.label, unseen=True, keep_gaps=keep_gaps, gap_error=_trained_on_no_gaps
+        )
         self._width = schema.n_features
 
     def __iter__(self) -> Iterator[Floats]:

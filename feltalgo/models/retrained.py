@@ -46,7 +46,11 @@ def _as_it_is_now(stored: Model, final: Any) -> Model:
     """Raises ValueError where the estimator no longer fits the schema, or the new model would predict otherwise."""
     first, schema = stored.final_step(), stored.schema
     names = list(getattr(final, "feature_names_in_", schema.feature_names))
-    if type(final) is not type(first) or final.n_features_in_ != schema.n_features or names != schema.feature_names:
+    if (
+        type(final) is not type(first)
+        or final.n_features_in_ != schema.n_features
+        or names != schema.feature_names
+    ):
         raise ValueError
     if list(getattr(final, "classes_", ())) != list(schema.classes):
         raise ValueError
@@ -54,8 +58,14 @@ def _as_it_is_now(stored: Model, final: Any) -> Model:
     if hasattr(final, "coefs_"):
         attributes = layer_attributes(layers_of(final))
     first_params = first.get_params(deep=False)
-    changed = {name: value for name, value in final.get_params(deep=False).items() if repr(value) != repr(first_params[name])}
-    if not changed and all(np.array_equal(attributes.get(name), value) for name, value in stored.attributes.items()):
+    changed = {
+        name: value
+        for name, value in final.get_params(deep=False).items()
+        if repr(value) != repr(first_params[name])
+    }
+    if not changed and all(
+        np.array_equal(attributes.get(name, ()), value) for name, value in stored.attributes.items()
+    ):
         return stored
 
     if attributes.pop("alpha_", None) is not None:  # It is no longer the choice of cross-validation.
@@ -72,10 +82,17 @@ def _as_it_is_now(stored: Model, final: Any) -> Model:
 
 
 def _check_same_outputs(model: Model, final: Any) -> None:
-    rebuilt, rows = model.final_step(), np.abs(np.random.default_rng(0).normal(size=(8, model.schema.n_features)))
+    rebuilt, rows = (
+        model.final_step(),
+        np.abs(np.random.default_rng(0).normal(size=(8, model.schema.n_features))),
+    )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Such as that the rows have no names.
-        method = next(name for name in ("decision_function", "predict_proba", "transform", "predict") if hasattr(final, name))
+        method = next(
+            name
+            for name in ("decision_function", "predict_proba", "transform", "predict")
+            if hasattr(final, name)
+        )
         if not np.allclose(getattr(rebuilt, method)(rows), getattr(final, method)(rows), equal_nan=True):
             raise ValueError
 

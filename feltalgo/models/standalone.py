@@ -67,7 +67,9 @@ class Model:
         try:
             return build(self.parsed_job, self.attributes, self.schema)
         except MISFITS:
-            raise ProtocolError("The model's fitted values do not fit its learner. Export it again.") from None
+            raise ProtocolError(
+                "The model's fitted values do not fit its learner. Export it again."
+            ) from None
 
     def estimator(self) -> Any:
         estimator = self.final_step()
@@ -76,7 +78,9 @@ class Model:
 
             from feltalgo.models.encoder import Encoder
 
-            estimator = Pipeline([("columns", Encoder(self.schema, keep_gaps=self.keeps_gaps)), ("model", estimator)])
+            estimator = Pipeline(
+                [("columns", Encoder(self.schema, keep_gaps=self.keeps_gaps)), ("model", estimator)]
+            )
         elif self.schema.named and self.schema.columns:
             estimator.feature_names_in_ = np.array(self.schema.names, object)
         estimator.report_ = self.report

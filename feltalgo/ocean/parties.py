@@ -10,7 +10,6 @@ from typing import Any
 
 from feltalgo import files
 from feltalgo.errors import FeltError, JobError, PolicyError
-from feltalgo.site.policy import Policy
 from feltalgo.jobs.job import Job
 from feltalgo.ocean import staging
 from feltalgo.ocean.errors import ChainError, OceanError, blaming
@@ -23,6 +22,7 @@ from feltalgo.protocol import state
 from feltalgo.protocol.keys import AGGREGATION_VARIABLE, PrivateKey
 from feltalgo.rounds.folder import Round, RunFolder
 from feltalgo.rounds.parties import Order, Progress
+from feltalgo.site.policy import Policy
 
 AGGREGATION = "aggregation"
 

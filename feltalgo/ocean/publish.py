@@ -13,7 +13,6 @@ from pathlib import Path
 import ecies
 import httpx
 
-from feltalgo.site.policy import Policy
 from feltalgo.ocean import documents
 from feltalgo.ocean.documents import AGGREGATE, TRAIN, Algorithm, algorithm_metadata, checked_address, sha256
 from feltalgo.ocean.errors import OceanError, Refused, expecting, printable
@@ -21,6 +20,7 @@ from feltalgo.ocean.node import Json, Node, compact
 from feltalgo.ocean.session import Session
 from feltalgo.ocean.settings import OceanSettings
 from feltalgo.rounds.parties import Progress
+from feltalgo.site.policy import Policy
 
 _PLACEHOLDER = "0x" + "0" * 40
 MAX_POLICY = 60_000

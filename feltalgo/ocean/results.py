@@ -8,9 +8,9 @@ from typing import BinaryIO
 
 from feltalgo import files
 from feltalgo.errors import FeltError
-from feltalgo.protocol import archive
 from feltalgo.ocean.errors import OceanError, Refused, Unreachable, expecting, printable
 from feltalgo.ocean.node import Json, Node
+from feltalgo.protocol import archive
 
 MAX_RESULT = 2 << 30
 MAX_LOG = 1 << 20

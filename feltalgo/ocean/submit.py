@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from feltalgo import outputs
-from feltalgo.protocol import archive
 from feltalgo.ocean.parties import OceanAggregator
 from feltalgo.ocean.settings import OceanSettings
+from feltalgo.protocol import archive
 from feltalgo.protocol.keys import PrivateKey
 from feltalgo.protocol.seal import Opened
 from feltalgo.protocol.total import Admission

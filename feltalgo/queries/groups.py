@@ -43,7 +43,9 @@ class Start(Query):
         return {f"class/{k}": moments for k, moments in enumerate(classes)}
 
 
-def _by_group(rows: EncodedRows, n_groups: int, group: Callable[[Batch], Any], *, with_target: bool) -> list[Moments]:
+def _by_group(
+    rows: EncodedRows, n_groups: int, group: Callable[[Batch], Any], *, with_target: bool
+) -> list[Moments]:
     totals = [Moments.empty(rows.schema.n_features + (1 if with_target else 0))] * n_groups
     for batch in rows:
         groups = group(batch)

@@ -23,9 +23,15 @@ class LocalFit(Query):
 
     def answer(self, source: Source, schema: Schema) -> Sums:
         target = source.roles["target"]
-        n_rows = sum(source.level_counts(target).values()) if schema.classes else round(source.present(target).count)
+        n_rows = (
+            sum(source.level_counts(target).values())
+            if schema.classes
+            else round(source.present(target).count)
+        )
         if not n_rows:
-            raise JobError('This site has no row with a target, so it has no fit to average. Remove "method".')
+            raise JobError(
+                'This site has no row with a target, so it has no fit to average. Remove "method".'
+            )
         fitted = self._fit(source, schema)
         tensors = [fitted["coef_"].T, fitted["intercept_"]]
         return share_of_average(tensors, np.zeros(1), n_rows, equal=self.job.equal_weights)
@@ -38,7 +44,7 @@ class LocalFit(Query):
             moments = source.moments(schema, with_target=True)
             if schema.scaling:
                 moments = moments.scaled(np.append(schema.scaling[0], 0), np.append(schema.scaling[1], 1))
-            coef, constant = regression(job, moments, job.params.get("alpha", job.model.alpha), schema)
+            coef, constant = regression(job, moments, job.alpha, schema)
             return {"coef_": coef, "intercept_": constant}
         sums = ClassMoments(job, None).answer(source, schema)
         if schema.scaling:

@@ -18,7 +18,9 @@ _CELLS_IN_MEMORY = 26_000_000
 _EQUAL_WEIGHT = 1 << 14
 
 
-def share_of_average(tensors: Sequence[Floats], start: Floats, n_rows: int, *, equal: bool, narrow: bool = False) -> Sums:
+def share_of_average(
+    tensors: Sequence[Floats], start: Floats, n_rows: int, *, equal: bool, narrow: bool = False
+) -> Sums:
     """The tensors times the site's weight, and how far they moved. The first has a row for each feature."""
     weight = _EQUAL_WEIGHT if equal and n_rows else n_rows
     norm = float(np.linalg.norm(flat(tensors) - start))
@@ -47,7 +49,9 @@ class LocalTraining(Query):
         epochs: Iterator[Epoch] = (epoch() for _ in range(self._most_epochs(network, held, schema)))
         tensors, visits = network.train(start.weights, start.values["rows_seen"], epochs)
         # On unscaled columns SGDClassifier's weights are too large for the narrow ring.
-        share = share_of_average(tensors, start.weights, n_rows, equal=self.job.equal_weights, narrow=not network.is_linear)
+        share = share_of_average(
+            tensors, start.weights, n_rows, equal=self.job.equal_weights, narrow=not network.is_linear
+        )
         return {**share, "rows_seen": visits}
 
     def _most_epochs(self, network: Network, rows: Batch, schema: Schema) -> int:

@@ -10,7 +10,6 @@ import numpy as np
 from feltalgo.errors import JobError
 from feltalgo.estimators.build import class_weights
 from feltalgo.jobs.job import Job
-from feltalgo.jobs.parameters import logistic_alpha
 from feltalgo.protocol.ring import Floats
 from feltalgo.queries.base import Query, Source
 from feltalgo.queries.rows import EncodedRows, sample
@@ -39,9 +38,9 @@ def problem_of(job: Job, schema: Schema, n_rows: float = 0) -> Problem:
         )
     has_intercept, n_classes = job.params.get("fit_intercept", True), len(schema.classes)
     if not n_classes:
-        return Problem(Poisson(), np.full(schema.n_features, job.params.get("alpha", 1.0) * n_rows), has_intercept)
+        return Problem(Poisson(), np.full(schema.n_features, job.alpha * n_rows), has_intercept)
     family = Binomial() if n_classes == 2 else Multinomial(n_classes)
-    return Problem(family, np.full(schema.n_features, logistic_alpha(job.params)), has_intercept)
+    return Problem(family, np.full(schema.n_features, job.alpha), has_intercept)
 
 
 def weights_of_classes(job: Job, schema: Schema, counts: Floats) -> Floats:
@@ -74,7 +73,9 @@ class Loss(Query):
         totals = expansions(np.empty((0, schema.n_features)), np.empty(0, np.int64))
         for X, y, _ in EncodedRows(source, schema, one_hot=True):
             totals = [total + more for total, more in zip(totals, expansions(X, y), strict=True)]
-        sums = {name: value for i, one in enumerate(totals) for name, value in one.to_sums(f"point/{i}").items()}
+        sums = {
+            name: value for i, one in enumerate(totals) for name, value in one.to_sums(f"point/{i}").items()
+        }
         # The points come back too, so that any round's global model can be loaded by itself.
         return sums | {"points": points, "sites": 1}
 
@@ -102,5 +103,10 @@ def own_optimum(job: Job, source: Source, schema: Schema) -> dict[str, Any]:
     steadied = replace(problem, penalty=problem.penalty + 1e-12 * X.var(axis=0))
     point = steadied.minimise(X, y, weights(y) * n_rows / len(y), 1e-10)
     if len(y) < n_rows:
-        point = point + problem.step(reduce(add, (problem.expand(X, y, weights(y), point) for X, y, _ in rows)), point)[0]
+        point = (
+            point
+            + problem.step(reduce(add, (problem.expand(X, y, weights(y), point) for X, y, _ in rows)), point)[
+                0
+            ]
+        )
     return attributes_at(point, schema)

@@ -31,7 +31,11 @@ class Score(Query):
 
     def answer(self, source: Source, schema: Schema) -> Sums:
         estimator, rows = build(self.job, self._attributes, schema), EncodedRows(source, schema, unseen=True)
-        return _of_classifier(estimator, rows, schema) if schema.classes else _of_regressor(estimator, rows, source.min_count)
+        return (
+            _of_classifier(estimator, rows, schema)
+            if schema.classes
+            else _of_regressor(estimator, rows, source.min_count)
+        )
 
 
 def _of_regressor(estimator: Any, rows: Rows, min_count: int) -> Sums:

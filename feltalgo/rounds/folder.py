@@ -126,7 +126,9 @@ class RunFolder:
 
 
 @contextmanager
-def place(folder: PathLike | None, out: PathLike | None, identity: dict[str, Any], *, paid: bool) -> Iterator[Path]:
+def place(
+    folder: PathLike | None, out: PathLike | None, identity: dict[str, Any], *, paid: bool
+) -> Iterator[Path]:
     """Where a run's folder is. One that the user did not name stays only if it holds paid work or was cut off."""
     if folder is not None:
         if out is not None:
@@ -155,7 +157,11 @@ def place(folder: PathLike | None, out: PathLike | None, identity: dict[str, Any
 
 def holds(folder: PathLike | None, out: PathLike | None, identity: dict[str, Any]) -> bool:
     """Whether the run that `identity` describes has been begun, in the folder that `place` would give it."""
-    path = Path(folder) if folder is not None else Path(outputs.beside(out, ".run") or "feltalgo.run", _name(identity))
+    path = (
+        Path(folder)
+        if folder is not None
+        else Path(outputs.beside(out, ".run") or "feltalgo.run", _name(identity))
+    )
     return _holds_a_run(path) and RunFolder(path).notes.get("identity") == json.loads(json.dumps(identity))
 
 

@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from feltalgo import files
-from feltalgo.errors import FeltError
 from feltalgo.aggregator.aggregate import aggregate
-from feltalgo.site.pack import Dataset, open_dataset
-from feltalgo.site.policy import Policy
-from feltalgo.site.train import train
+from feltalgo.errors import FeltError
 from feltalgo.jobs.job import Job
 from feltalgo.protocol.keys import PrivateKey, PublicKey
 from feltalgo.protocol.state import State
 from feltalgo.rounds.folder import Round, RunFolder
 from feltalgo.rounds.parties import Order, Progress, blaming
+from feltalgo.site.pack import Dataset, open_dataset
+from feltalgo.site.policy import Policy
+from feltalgo.site.train import train
 from feltalgo.tables import column_key, per_table
 
 EXACT = Policy(aggregation_key=PublicKey(bytes(32)), weights=True)

@@ -37,7 +37,12 @@ class Plan(Protocol[Result]):
 
 
 def run_rounds(
-    plan: Plan[Result], sites: Sites, aggregator: Aggregator, folder: RunFolder, key: PrivateKey, progress: Progress
+    plan: Plan[Result],
+    sites: Sites,
+    aggregator: Aggregator,
+    folder: RunFolder,
+    key: PrivateKey,
+    progress: Progress,
 ) -> Result:
     most = plan.most_rounds
     progress(f"This run may spend {counted(most, 'round')} on {counted(len(sites.names), 'site')}.")
@@ -62,7 +67,9 @@ def run_rounds(
     raise AssertionError
 
 
-def _train_and_sum(order: Order, round: Round, sites: Sites, aggregator: Aggregator, progress: Progress) -> None:
+def _train_and_sum(
+    order: Order, round: Round, sites: Sites, aggregator: Aggregator, progress: Progress
+) -> None:
     if round.waiting():
         try:
             sites.train(order, round, progress)
@@ -78,7 +85,9 @@ def _unmasked(round: Round, key: PrivateKey, salt: str) -> Unmasked:
         summed = unmask(file, key, str(round.model))
     salts = [context.values.get("salt") for context in summed.contexts]
     if salts != [salt] * round.n_updates():
-        raise ProtocolError(f"{round.model} is not the sum of this round's updates. Remove it, and run again.")
+        raise ProtocolError(
+            f"{round.model} is not the sum of this round's updates. Remove it, and run again."
+        )
     round.mark("fetched", round.model)
     return summed
 

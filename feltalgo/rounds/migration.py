@@ -11,7 +11,9 @@ from feltalgo.rounds.local import LocalSites
 from feltalgo.site.policy import MIN_COUNT, MIN_ROWS
 
 
-def adopt_policies(sites: LocalSites, identity: dict[str, Any], folder: PathLike | None, out: PathLike | None) -> None:
+def adopt_policies(
+    sites: LocalSites, identity: dict[str, Any], folder: PathLike | None, out: PathLike | None
+) -> None:
     """If this run was begun under version 1 policies, take those. They had floors wherever none was stated."""
     policies = sites.policies()
     if holds(folder, out, identity | sites.identity()):
@@ -28,7 +30,9 @@ def adopt_policies(sites: LocalSites, identity: dict[str, Any], folder: PathLike
                 for policy in policies
             ]
         )
-        if not any(policy.complete for policy in policies) and holds(folder, out, identity | sites.identity()):
+        if not any(policy.complete for policy in policies) and holds(
+            folder, out, identity | sites.identity()
+        ):
             return
     sites.set_policies(policies)
 

@@ -9,8 +9,8 @@ from typing import Any, Protocol
 
 from feltalgo.errors import FeltError
 from feltalgo.jobs.job import Job
-from feltalgo.site.policy import Policy
 from feltalgo.rounds.folder import Round, RunFolder
+from feltalgo.site.policy import Policy
 
 Progress = Callable[[str], None]
 

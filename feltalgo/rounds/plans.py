@@ -48,7 +48,9 @@ def _scores(summed: Unmasked, model: Model, job: Job, rows: str) -> dict[str, An
     notes = Notes.of(summed, total, schema)
     notes.check_outcomes(schema.target, has_classes=bool(schema.classes))
     if not notes.counts["n_rows"]:
-        raise JobError("The sites have no row to score with a target that the model knows. Add sites, or more rows.")
+        raise JobError(
+            "The sites have no row to score with a target that the model knows. Add sites, or more rows."
+        )
     if schema.classes:
         found = scores.of_classifier(total, schema.classes, model.report.get("positive_class"), job.evaluate)
     else:
@@ -106,7 +108,9 @@ class Training:
         profile, has_answer = first_profile(summed, job) if sent else (None, True)
         spent = 1
         if profile and not has_answer:
-            request = profile.bulks() or self._first_request(self._before_scoring - 1, profile.classes_differ())
+            request = profile.bulks() or self._first_request(
+                self._before_scoring - 1, profile.classes_differ()
+            )
             summed, sent = yield _ask("fit", profile.schema, request)
             spent += 1
         decoded = decode(summed, job, sent.weights if sent else None, profile if has_answer else None)
@@ -136,13 +140,18 @@ class Training:
     def _first_request(self, rounds_left: int, classes_differ: bool) -> Request | None:
         if not self._weights:
             return None
-        return learner_for(self.job).first_request(min(rounds_left, self._most_training), classes_differ=classes_differ)
+        return learner_for(self.job).first_request(
+            min(rounds_left, self._most_training), classes_differ=classes_differ
+        )
 
     def _finished(self, model: Model, *, is_unfinished: bool) -> Model:
         report = model.report
         notes = report["warnings"] + report.get("evaluation", {}).pop("warnings", [])
         if is_unfinished and report.get("converged") is False and self._weights:
-            notes.insert(0, 'The run ran out of rounds before it was known to be at the pooled optimum. Raise "rounds".')
+            notes.insert(
+                0,
+                'The run ran out of rounds before it was known to be at the pooled optimum. Raise "rounds".',
+            )
         elif is_unfinished and not self._weights and not report.get("approximation"):
             notes.insert(0, "Not every site accepts weights, so there was only one round of training.")
         report["warnings"] = list(dict.fromkeys(notes))

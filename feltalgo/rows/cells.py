@@ -54,7 +54,12 @@ class Cells:
             for kind in ("text", "number", "date")
         )
         frames = self._table.frames(
-            self.names, text=text, numbers=numbers, dates=dates, words=self._words, none_is_gap=self._version == 1
+            self.names,
+            text=text,
+            numbers=numbers,
+            dates=dates,
+            words=self._words,
+            none_is_gap=self._version == 1,
         )
         for frame in frames:
             # By position, since polars takes some names for patterns.

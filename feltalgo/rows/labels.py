@@ -16,6 +16,8 @@ Aliases = tuple[tuple[Label, Label], ...]
 LABEL = TEXT | NUMBER | BOOLEAN | NULL
 MAX_LEVELS = 1000
 MAX_LABEL_BYTES = 250
+POOLED_FLOOR = 3
+"""A model or a table names no level, and shows no cell, that fewer rows hold over all sites."""
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 _WORDS = {"yes": True, "no": False, "true": True, "false": False}
 _LETTERS = {"y": True, "n": False}

@@ -14,6 +14,7 @@ from feltalgo.protocol.ring import Floats
 from feltalgo.rows.labels import LABEL, MAX_LEVELS, Aliases, Label, Lookup
 from feltalgo.tables.names import column_key
 
+KINDS = ("number", "date", "category")
 MAX_COLUMNS = 2000
 MAX_FEATURES = 4000
 LEVELS = list_of(LABEL, most=MAX_LEVELS + 1)
@@ -35,7 +36,7 @@ class Column:
     def read(cls, entry: Document) -> "Column":
         return cls(
             entry.get("name", TEXT),
-            entry.get("kind", one_of("number", "date", "category"), "number"),
+            entry.get("kind", one_of(*KINDS), "number"),
             tuple(entry.get("levels", LEVELS, ())),
             entry.get("fill", NUMBER, None),
             entry.get("centre", NUMBER, 0.0),

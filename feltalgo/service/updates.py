@@ -32,9 +32,7 @@ def check(path: Path, key: PrivateKey) -> Terms:
     """The terms of an update that opens with `key` and is whole."""
     with _Bounded(io.FileIO(path)) as file:
         if archive.is_archive(file):
-            raise Refusal(
-                422, f'The upload is an archive. Send the file named "{RESULT}" that is in it.'
-            )
+            raise Refusal(422, f'The upload is an archive. Send the file named "{RESULT}" that is in it.')
         try:
             update = Opened(file, key, "The upload")
             update.finish()

@@ -44,7 +44,9 @@ def fixed_view(table: Table, policy: Policy, job: Job, selection: Selection, que
 
 
 class FixedView(View):
-    def __init__(self, columns: OfferedColumns, selection: Selection, complete: Sequence[str], query: Query) -> None:
+    def __init__(
+        self, columns: OfferedColumns, selection: Selection, complete: Sequence[str], query: Query
+    ) -> None:
         super().__init__(columns, selection, complete)
         self._policy, self.min_count = columns.policy, max(columns.policy.min_count, MIN_COUNT)
         self._kept: list[Floats] | None = None
@@ -74,15 +76,15 @@ class FixedView(View):
             if name in needs_values and (census.gaps[place] or place in had_gaps):
                 otherwise = "" if name == selection.target else ' Or write "gaps": "fill" in the job.'
                 raise PolicyError(
-                    f"Column {quoted(name)} has gaps, and under fixed sums no job may leave out rows. Its owner can "
-                    f"leave them out for all jobs with --complete {quoted(name)}, or allow --weights.{otherwise}"
+                    f"Column {quoted(name)} has gaps, and under fixed sums no job may leave out rows. Its owner "
+                    f"can leave them out for all jobs with --complete {quoted(name)}, or allow --weights.{otherwise}"
                 )
             is_coded = name in selection.categories and not self.columns.is_category[place]
             if is_coded and (place not in self._sums.design.levels or table.spells_a_number_twice(name)):
                 otherwise = " If it is a measurement, use a regressor." if name == selection.target else ""
                 raise PolicyError(
-                    f"Column {quoted(name)} is a number with rare or many values, which fixed sums do not give as a "
-                    f"category. Its owner can pack it with --text, or allow --weights.{otherwise}"
+                    f"Column {quoted(name)} is a number with rare or many values, which fixed sums do not give as "
+                    f"a category. Its owner can pack it with --text, or allow --weights.{otherwise}"
                 )
 
     def _features(self, design: Design, schema: Schema) -> list[Feature]:
@@ -90,8 +92,14 @@ class FixedView(View):
             size = np.fmax(-self._census.low[place], self._census.high[place])
             # Beside a huge fill, rounding would keep only the sites without gaps. The steps are wide, so that
             # trying fills does not find the column's largest value.
-            if self._census.gaps[place] and size > 0 and abs(column.fill or 0) > 2.0 ** (24 + 8 * np.ceil(np.log2(size) / 8)):
-                raise TableError(f"The fill for column {quoted(column.name)} is far larger than its values. Give one near their mean.")
+            if (
+                self._census.gaps[place]
+                and size > 0
+                and abs(column.fill or 0) > 2.0 ** (24 + 8 * np.ceil(np.log2(size) / 8))
+            ):
+                raise TableError(
+                    f"The fill for column {quoted(column.name)} is far larger than its values. Give one near their mean."
+                )
         return super()._features(design, schema)
 
     def _settle(self, *, by_class: bool) -> tuple[Census, DesignSums]:
@@ -128,7 +136,11 @@ class FixedView(View):
             if i in census.counts and min(census.counts[i].values(), default=np.inf) >= self._policy.min_count
         }
         # A number with two values is its own indicator, so to give its levels tells nothing new.
-        wanted = (place for name, place in zip(self.selection.names, self.places, strict=True) if name in self.selection.categories)
+        wanted = (
+            place
+            for name, place in zip(self.selection.names, self.places, strict=True)
+            if name in self.selection.categories
+        )
         coded = [place for place in wanted if sizes.get(place, FEW_VALUES) <= 2]
         # The levels of other numbers are more columns in which a row may stand alone, so there is room for few.
         room = min(max(census.n_rows // 10, 3), _MOST_CODED_VALUES)

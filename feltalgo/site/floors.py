@@ -3,6 +3,7 @@
 Each column is judged alone and over all its rows.
 """
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -34,7 +35,7 @@ def recoding_of(
     census: Census, column: int, min_count: int, is_category: bool, label: Callable[[int, float], Label]
 ) -> Recoding | None:
     """What a column needs to meet the floor. A number is recoded only as a flag: constant but for a few rows."""
-    counts = census.counts.get(column, {})
+    counts = census.counts.get(column, Counter())
     most = max(counts.values(), default=0)
     n_present, n_gaps = census.n_rows - int(census.gaps[column]), int(census.gaps[column])
     is_flag = n_present - most < min_count

@@ -48,7 +48,9 @@ def lone_rows(sums: DesignSums, census: Census, rows: Callable[[], Iterator[Bloc
     whitening = vectors[:, ~is_weak] / np.sqrt(values[~is_weak])
     hidden = _hidden_directions((Z for _, Z in standardised()), whitening, vectors[:, is_weak])
     # No row's leverage is above its squared length over the smallest eigenvalue, which spares long tables a pass.
-    bound = 1 / census.n_rows + _longest_row(sums, census, places, owners) / values[~is_weak].min(initial=np.inf)
+    bound = 1 / census.n_rows + _longest_row(sums, census, places, owners) / values[~is_weak].min(
+        initial=np.inf
+    )
     if bound <= LIMIT and not hidden.size:
         return found
     whitening = np.hstack([whitening, hidden])
@@ -78,7 +80,9 @@ def _independent(sums: DesignSums) -> tuple[NDArray[np.int64], NDArray[np.int64]
     return np.array(places, np.int64), np.array([owners[place] for place in places], np.int64)
 
 
-def _longest_row(sums: DesignSums, census: Census, places: NDArray[np.int64], owners: NDArray[np.int64]) -> float:
+def _longest_row(
+    sums: DesignSums, census: Census, places: NDArray[np.int64], owners: NDArray[np.int64]
+) -> float:
     """No standardised row has a larger squared length than this."""
     design, mean, squares = sums.design, sums.overall.mean[places], sums.overall.squares[places]
     is_number, is_level = places < len(design.numbers), places >= len(design.numbers) + len(design.flags)

@@ -36,19 +36,27 @@ class OfferedColumns:
         for name in (*policy.drop, *policy.filters, *policy.complete):
             # A misspelt name would leave the real column unprotected.
             if column_key(name) not in present:
-                raise PolicyError(f"The policy drops or filters {quoted(name)}, which the table lacks. Correct it.")
+                raise PolicyError(
+                    f"The policy drops or filters {quoted(name)}, which the table lacks. Correct it."
+                )
         for name in names:
             policy.check_column(name)
         # Labels that are strings or codes stay so, even if they look like numbers.
-        codes = [name for name in categories if table.is_stored_as_text(name) or table.spells_a_number_twice(name)]
+        codes = [
+            name for name in categories if table.is_stored_as_text(name) or table.spells_a_number_twice(name)
+        ]
         self._cells = Cells(table, names, dict.fromkeys(codes, "text"), words=words, version=version)
         self.kinds, self.label = self._cells.kinds, self._cells.label
-        self.is_category = [name in categories or kind == "text" for name, kind in zip(names, self.kinds, strict=True)]
+        self.is_category = [
+            name in categories or kind == "text" for name, kind in zip(names, self.kinds, strict=True)
+        ]
         filters = {column_key(name): one for name, one in policy.filters.items()}
         self._filters = {i: filters[key] for i, key in enumerate(map(column_key, names)) if key in filters}
         for i, one in self._filters.items():
             if self.kinds[i] == "text":
-                message = f"The policy filters {quoted(names[i])}, which is text. Its owner must correct that."
+                message = (
+                    f"The policy filters {quoted(names[i])}, which is text. Its owner must correct that."
+                )
                 raise ColumnError(message, names[i])
             check_edges(names[i], self.kinds[i], (*(one.clip or ()), *(one.bin or ())))
 
@@ -73,7 +81,7 @@ class OfferedColumns:
                 raise no_category(self.names[i])
 
     def check_whole(self, census: Census, declared: Set[str] = frozenset()) -> None:
-        """Refuse what only a whole column shows: differences too small for the ring, or an id that is not `declared`."""
+        """Refuse what only a whole column shows: differences too small for the ring, or an id not `declared`."""
         spread = np.where(census.high > census.low, census.high - census.low, np.abs(census.high))
         self._refuse((spread > 0) & (spread < _SMALLEST), f"values that differ by less than {_SMALLEST:g}")
         for i, name in enumerate(self.names):
@@ -91,5 +99,7 @@ class OfferedColumns:
     def _refuse(self, columns: np.ndarray, cause: str) -> None:
         if columns.any():
             name = self.names[int(columns.argmax())]
-            message = f"Column {quoted(name)} has {cause}, which do not fit the ring. Rescale it or leave it out."
+            message = (
+                f"Column {quoted(name)} has {cause}, which do not fit the ring. Rescale it or leave it out."
+            )
             raise ColumnError(message, name)

@@ -56,15 +56,23 @@ class Policy:
         object.__setattr__(self, "min_rows", self.min_rows or (1 if is_exact else MIN_ROWS))
         object.__setattr__(self, "min_count", self.min_count or (1 if is_exact else MIN_COUNT))
         if self.single_dataset == (self.aggregation_key is not None):
-            raise PolicyError("A policy has either an aggregation key or single-dataset training. Choose one.")
+            raise PolicyError(
+                "A policy has either an aggregation key or single-dataset training. Choose one."
+            )
         if self.aggregation_key and self.aggregation_key == self.analyst_key:
-            raise PolicyError("The analyst's key is the aggregation key, and would open each update. Use two keys.")
+            raise PolicyError(
+                "The analyst's key is the aggregation key, and would open each update. Use two keys."
+            )
         if self.roster and (self.single_dataset or not self.analyst_key):
             raise PolicyError("A roster needs the analyst's key and an aggregation key beside it. Name both.")
         if self.roster and not self.min_sites <= len(set(self.roster)) == len(self.roster):
-            raise PolicyError(f"A roster lists each site once, and at least {self.min_sites} of them. Correct it.")
+            raise PolicyError(
+                f"A roster lists each site once, and at least {self.min_sites} of them. Correct it."
+            )
         if not all(map(self.offers, self.complete)):
-            raise PolicyError("A column that must be complete is not offered. Offer it, or leave it out of --complete.")
+            raise PolicyError(
+                "A column that must be complete is not offered. Offer it, or leave it out of --complete."
+            )
 
     @classmethod
     def parse(cls, raw: bytes) -> "Policy":
@@ -112,7 +120,9 @@ class Policy:
     def load(cls, path: PathLike, sha256: str | None = None) -> "Policy":
         raw = read_small(path, PolicyError)
         if sha256 is not None and hashlib.sha256(raw).hexdigest() != sha256.lower():
-            raise PolicyError("The policy is not the one whose SHA-256 the entrypoint pins. Publish them together.")
+            raise PolicyError(
+                "The policy is not the one whose SHA-256 the entrypoint pins. Publish them together."
+            )
         return cls.parse(raw)
 
     def to_json(self) -> dict[str, Any]:
@@ -150,7 +160,9 @@ class Policy:
     def check(self, job: Job) -> None:
         """Refuse all that can be refused without the table."""
         if job.public_key and job.public_key == self.aggregation_key:
-            raise PolicyError("The job's public_key is the aggregation key, and would open each update. Use two keys.")
+            raise PolicyError(
+                "The job's public_key is the aggregation key, and would open each update. Use two keys."
+            )
         if self.analyst_key and job.public_key != self.analyst_key:
             raise PolicyError(
                 "The owner's policy names another analyst's key than the job's public_key. Give it with --key."
@@ -158,9 +170,13 @@ class Policy:
         for name in (*job.names, AVERAGE) if job.fits_locally else job.names:
             if not self.allows(name):
                 allowed = listed(self.learners or ()) or "none"
-                raise PolicyError(f"The owner's policy does not allow {quoted(name)}. Use one that it does: {allowed}.")
+                raise PolicyError(
+                    f"The owner's policy does not allow {quoted(name)}. Use one that it does: {allowed}."
+                )
         if job.vertical is not None and self.vertical is None:
-            raise PolicyError("The owner's policy offers no vertical federation. Ask the owner for one that does.")
+            raise PolicyError(
+                "The owner's policy offers no vertical federation. Ask the owner for one that does."
+            )
         if job.vertical is None and self.vertical is not None:
             # The whole table's sums, less those of the matched rows, would show the other rows.
             raise PolicyError('The owner\'s policy takes only vertical jobs. Add "vertical" to the job.')
@@ -185,7 +201,9 @@ class Policy:
 
     def check_column(self, column: str) -> None:
         if not self.offers(column):
-            raise PolicyError(f"The owner's policy does not offer column {quoted(column)}. Leave it out of the job.")
+            raise PolicyError(
+                f"The owner's policy does not offer column {quoted(column)}. Leave it out of the job."
+            )
 
     def check_weights(self, cause: str, flags: str = "--weights") -> None:
         if not self.weights:

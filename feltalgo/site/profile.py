@@ -12,16 +12,22 @@ import numpy as np
 from feltalgo.errors import TableError, quoted
 from feltalgo.jobs.job import Job
 from feltalgo.queries.base import Query
-from feltalgo.rows.labels import Aliases, Label, Lookup, is_class_list, no_classes, ordered, renamed
-from feltalgo.rows.schema import Column, Schema, unfilled
-from feltalgo.site.policy import MIN_COUNT
+from feltalgo.rows.labels import (
+    POOLED_FLOOR,
+    Aliases,
+    Label,
+    Lookup,
+    is_class_list,
+    no_classes,
+    ordered,
+    renamed,
+)
+from feltalgo.rows.schema import KINDS, Column, Schema, unfilled
 from feltalgo.site.view import View
 from feltalgo.sums.histograms import power_of_two
 from feltalgo.sums.layout import Sums
 from feltalgo.sums.moments import Moments
 from feltalgo.tables import column_key
-
-KINDS = ("number", "date", "category")
 
 
 def column_part(view: View, column: int) -> tuple[Sums, list[str]]:
@@ -41,12 +47,16 @@ def column_part(view: View, column: int) -> tuple[Sums, list[str]]:
 def counted_levels(view: View, column: int) -> list[str]:
     """Each level as a name with its count, up to the pooled floor, so that the analyst can keep that floor."""
     counts = view.level_counts(column).items()
-    return [json.dumps([level, min(n, MIN_COUNT)], ensure_ascii=False) for level, n in counts if level is not None]
+    return [
+        json.dumps([level, min(n, POOLED_FLOOR)], ensure_ascii=False)
+        for level, n in counts
+        if level is not None
+    ]
 
 
 def bulk_part(view: View, column: int) -> Sums:
     """For a Summary's grid: roughly where most of a number's values lie, which no few huge cells can move."""
-    values, floor = view.census().sampled(view.places[column]), max(view.min_count, MIN_COUNT)
+    values, floor = view.census().sampled(view.places[column]), max(view.min_count, POOLED_FLOOR)
     if len(values) < 2 * floor:
         return {"middle": [0, 0], "spread": [0, 0]}
     middle = values[len(values) // 2]
@@ -63,9 +73,13 @@ def own_schema(view: View, job: Job) -> Schema:
     for i, key in enumerate(map(column_key, view.selection.features)):
         if _kind(view, i) == "category":
             same = job.same_levels.get(key, ())
-            columns.append(Column(key, "category", job.categories.get(key) or _levels(view, i, same), same=same))
+            columns.append(
+                Column(key, "category", job.categories.get(key) or _levels(view, i, same), same=same)
+            )
         else:
-            columns.append(Column(key, "date" if _kind(view, i) == "date" else "number", fill=job.fill.get(key)))
+            columns.append(
+                Column(key, "date" if _kind(view, i) == "date" else "number", fill=job.fill.get(key))
+            )
     target = view.selection.target and column_key(view.selection.target)
     if job.model.task != "classification":
         schema = Schema(tuple(columns), target, drop_first=job.drop_first)
@@ -78,7 +92,9 @@ def own_schema(view: View, job: Job) -> Schema:
         schema.class_positions(list(view.level_counts(view.roles["target"])))
     for i, column in enumerate(columns):
         if column.kind == "category":
-            schema.level_positions(i, list(view.level_counts(i)))  # This refuses a level that the job leaves out.
+            schema.level_positions(
+                i, list(view.level_counts(i))
+            )  # This refuses a level that the job leaves out.
     return schema
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from feltalgo.errors import Job, PositionError, TableError, quoted
+from feltalgo.errors import JobError, TableError, quoted
 from feltalgo.jobs.job import Job, Position
 from feltalgo.rows.schema import MAX_COLUMNS, Schema, find_columns
 from feltalgo.site.policy import Policy
@@ -44,19 +44,24 @@ def from_job(table: Table, job: Job, policy: Policy, unshared: Set[str]) -> tupl
     if task != "target" and job.features:
         header = [_find(column, table) for column in job.features]
     elif task != "target":
-        header = [name for name in table.names if name not in (target, *roles.values()) and policy.offers(name)]
+        header = [
+            name for name in table.names if name not in (target, *roles.values()) and policy.offers(name)
+        ]
     # A column to exclude may be at only some sites. The analyst checks that it is at one.
     unwanted = {column_key(name if isinstance(name, str) else _find(name, table)) for name in job.exclude}
     header = [name for name in header if column_key(name) not in unwanted]
     if len(header) > MAX_COLUMNS or (not header and task != "target"):
-        raise TableError(f'The job needs 1 to {MAX_COLUMNS:,} features, not {len(header):,}. List its "features".')
+        raise TableError(
+            f'The job needs 1 to {MAX_COLUMNS:,} features, not {len(header):,}. List its "features".'
+        )
     if target is not None and task != "features":
         roles = {"target": target} | roles
     keys = set(map(column_key, header))
     labelled = keys | {column_key(target)} if target and task == "classification" else keys
     if unknown := sorted({*job.categories, *job.fill} - keys | job.same_levels.keys() - labelled):
         raise JobError(
-            f'"categories", "same_levels" or "fill" names {quoted(unknown[0])}, which is no feature here. Correct the job.'
+            f'"categories", "same_levels" or "fill" names {quoted(unknown[0])}, which is no feature here. '
+            "Correct the job."
         )
     features = [name for name in header if job.features or column_key(name) not in unshared]
     for name in (*features, *roles.values()):  # Before a message about its kind can tell anything of it.
@@ -78,7 +83,9 @@ def from_schema(table: Table, job: Job, policy: Policy, schema: Schema) -> Selec
         if column.kind == "category":
             categories.add(name)
         elif table.kind(name) != "empty" and (table.kind(name) == "date") != (column.kind == "date"):
-            raise TableError(f"Column {quoted(name)} is not a {column.kind} here, as the model has it. Save it so.")
+            raise TableError(
+                f"Column {quoted(name)} is not a {column.kind} here, as the model has it. Save it so."
+            )
     return _completed(table, job, Selection(features, roles, frozenset(categories), schema=schema))
 
 

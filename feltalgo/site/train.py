@@ -54,7 +54,9 @@ def check(job: Job, state: State | None, policy: Policy) -> None:
     """Refuse, before the table is opened, a job or a round that the policy does not allow."""
     policy.check(job)
     if job.public_key is None:
-        raise JobError('The job has no "public_key". Write the hex that `feltalgo keygen` prints for the analyst.')
+        raise JobError(
+            'The job has no "public_key". Write the hex that `feltalgo keygen` prints for the analyst.'
+        )
     if state is not None and job.vertical is None:
         has_request = state.values.get("request") is not None and job.model.query != "summary"
         if has_request or state.values.get("step") == "score":
@@ -65,8 +67,14 @@ def train(dataset: Dataset, job: Job, state: State | None, policy: Policy, out: 
     check(job, state, policy)
     signer = dataset.signing_key
     if policy.roster and not (signer and bytes(signer.verify_key).hex() in policy.roster):
-        raise PolicyError("This table is not packed with a key on the policy's roster. Use the roster's own tables.")
-    reply = _first_round(dataset, job, policy, None, by_hand=True) if state is None else _round(dataset, job, policy, state)
+        raise PolicyError(
+            "This table is not packed with a key on the policy's roster. Use the roster's own tables."
+        )
+    reply = (
+        _first_round(dataset, job, policy, None, by_hand=True)
+        if state is None
+        else _round(dataset, job, policy, state)
+    )
 
     assert job.public_key
     salt = salt_of(job.values, state)
@@ -82,7 +90,9 @@ def train(dataset: Dataset, job: Job, state: State | None, policy: Policy, out: 
         write(out, list(update.parts.values()), [update.envelope(context)], framing.VERSION)
         return
     agree = {name: digest(salt, name, value) for name, value in {"job": None, **reply.agree}.items()}
-    terms = Terms(agree, table_tag(policy.aggregation_key, dataset.table.digest()), policy.min_sites, policy.roster)
+    terms = Terms(
+        agree, table_tag(policy.aggregation_key, dataset.table.digest()), policy.min_sites, policy.roster
+    )
     update.seal(out, context, terms, to=policy.aggregation_key, signer=signer if policy.roster else None)
 
 
@@ -101,7 +111,9 @@ def _round(dataset: Dataset, job: Job, policy: Policy, state: State) -> Reply:
         raise values.fault("does not fit the job's model") from None
 
 
-def _first_round(dataset: Dataset, job: Job, policy: Policy, request: Request | None, *, by_hand: bool) -> Reply:
+def _first_round(
+    dataset: Dataset, job: Job, policy: Policy, request: Request | None, *, by_hand: bool
+) -> Reply:
     """A round before any schema is shared."""
     table, query = dataset.table, query_for(job, request)
     chosen, header = selection.from_job(table, job, policy, dataset.unshared)
@@ -148,10 +160,14 @@ def _later_round(table: Table, job: Job, policy: Policy, request: Request | None
     chosen = selection.from_schema(table, job, policy, schema)
     if state.values["step"] == "fit":
         query = query_for(job, request)
-        return Reply(_fit(_view(table, policy, job, chosen, query), query, schema, shared=True, optional=False))
+        return Reply(
+            _fit(_view(table, policy, job, chosen, query), query, schema, shared=True, optional=False)
+        )
     query = import_module("feltalgo.queries.score").Score(job, state)
     chosen = replace(chosen, rows=state.get("rows", one_of("all", "held_out")))
-    return Reply(_answer(_view(table, policy, job, chosen, query), query, schema, {"part": "score"}, optional=False))
+    return Reply(
+        _answer(_view(table, policy, job, chosen, query), query, schema, {"part": "score"}, optional=False)
+    )
 
 
 def _view(table: Table, policy: Policy, job: Job, chosen: selection.Selection, query: Query) -> View:
@@ -187,13 +203,21 @@ def _fit(view: View, query: Query, schema: Schema, *, shared: bool, optional: bo
         "schema": (schema if shared else replace(schema, version=1)).to_json(),
         "request": query.request and query.request.values,
     }
-    return _answer(view, query, schema.unscaled() if query.scaled_afterwards else schema, legend, optional=optional)
+    return _answer(
+        view, query, schema.unscaled() if query.scaled_afterwards else schema, legend, optional=optional
+    )
 
 
-def _answer(view: View, query: Query, schema: Schema, legend: dict[str, Any], *, optional: bool) -> list[Part]:
+def _answer(
+    view: View, query: Query, schema: Schema, legend: dict[str, Any], *, optional: bool
+) -> list[Part]:
     sums = query.answer(view, schema)
     if query.job.model.counts and view.census().low[view.places[view.roles["target"]]] < 0:
         raise TableError(f"Column {quoted(schema.target)} has values below 0, so it is no count. Use Ridge.")
     counts = {f"site/{name}": count for name, count in notes.counts(view).items()}
-    about = {"part": "notes", "columns": list(map(column_key, view.selection.names)), "classes": schema.classes}
+    about = {
+        "part": "notes",
+        "columns": list(map(column_key, view.selection.names)),
+        "classes": schema.classes,
+    }
     return [Part(legend, {**sums, **counts}, optional), Part(about, notes.notes(view, schema))]

@@ -65,7 +65,7 @@ class TrustedView(View):
         self._has_products |= products or self._query.products
         self._has_classes |= by_class or self._query.by_class
         scan = partial(self._scan, products=self._has_products, by_class=self._has_classes)
-        census, sums = scan(self._own_rows(), self._census and self._design(self._census))
+        census, sums = scan(self._own_rows(), self._design(self._census) if self._census else None)
         self._keep(census)
         if not sums:
             if self._has_products:
@@ -81,7 +81,9 @@ class TrustedView(View):
 
     def _design(self, census: Census, least: int = 1) -> Design:
         is_category = self.columns.is_category
-        return Design(census, [i for i in self.places if not is_category[i]], [i for i in self.places if is_category[i]])
+        return Design(
+            census, [i for i in self.places if not is_category[i]], [i for i in self.places if is_category[i]]
+        )
 
     def _own_rows(self) -> Iterator[Block]:
         schema, part = self.selection.schema, self.selection.rows
@@ -114,11 +116,17 @@ class TrustedView(View):
         least = max(policy.min_rows, n_columns + 1)
         floor = f"at least {policy.min_rows} rows, and more rows than the job's {n_columns} columns"
         if census.n_rows < least:
-            raise PolicyError(f"The table has too few rows with a target: it needs {floor}. Use fewer columns or sites.")
+            raise PolicyError(
+                f"The table has too few rows with a target: it needs {floor}. Use fewer columns or sites."
+            )
         if by_fold and sizes.min() < least:
-            raise PolicyError(f'A fold, a fifth of the table, is too small: it needs {floor}. Remove "cross_validate".')
+            raise PolicyError(
+                f'A fold, a fifth of the table, is too small: it needs {floor}. Remove "cross_validate".'
+            )
         if self.selection.rows != "all" and min(sizes[HELD_OUT], census.n_rows - sizes[HELD_OUT]) < least:
-            raise PolicyError(f'The hold-out, a fifth of the table, is too small: it needs {floor}. Remove "evaluate".')
+            raise PolicyError(
+                f'The hold-out, a fifth of the table, is too small: it needs {floor}. Remove "evaluate".'
+            )
 
 
 def _named_levels(job: Job, selection: Selection) -> dict[str, list[str]]:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -56,7 +57,10 @@ class View(ABC):
 
     def blocks(self) -> Iterator[Block]:
         is_whole = self.places == list(range(self.width))
-        return (block if is_whole else Block(block.cells[:, self.places], block.positions) for block in self.rows())
+        return (
+            block if is_whole else Block(block.cells[:, self.places], block.positions)
+            for block in self.rows()
+        )
 
     def label(self, column: int, value: float) -> Label:
         return self.columns.label(self.places[column], value)
@@ -93,7 +97,7 @@ class View(ABC):
             if column.kind != "category":
                 if column.fill is None and census.gaps[place]:
                     raise unfilled(column.name)
-                features.append(design.number(place, column.fill if census.gaps[place] else design.stand_ins.get(place, 0)))
+                features.append(design.number(place, column.fill))
                 continue
             held = [*census.counts[place], *([np.nan] if census.gaps[place] else [])]
             levels = schema.level_positions(i, [self.label(i, value) for value in held])
@@ -143,8 +147,10 @@ class View(ABC):
 
     def _check_width(self, design: Design, remedy: str) -> None:
         if design.width > MAX_WIDTH:
-            raise TableError(f"The columns make over {MAX_FEATURES:,} features, with one for each level. {remedy}")
+            raise TableError(
+                f"The columns make over {MAX_FEATURES:,} features, with one for each level. {remedy}"
+            )
 
 
-def only(block: Block, rows: np.ndarray) -> Block:
+def only(block: Block, rows: Any) -> Block:
     return block if rows.all() else Block(select(block.cells, rows), block.positions[rows])

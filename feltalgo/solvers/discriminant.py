@@ -19,7 +19,9 @@ def discriminant(classes: Classes, params: Params) -> dict[str, Any]:
     """The fitted attributes that scikit-learn's `solver` would have."""
     solver, most = params.get("solver", "svd"), min(len(classes.counts) - 1, len(classes.centre))
     if (wanted := params.get("n_components") or most) > most:
-        raise JobError(f"'n_components' is more than the {most} that these classes and columns have. Lower it.")
+        raise JobError(
+            f"'n_components' is more than the {most} that these classes and columns have. Lower it."
+        )
     priors = classes.priors(params.get("priors") or "empirical")
     means, within = classes.centre + classes.means, _shrunk(classes.within(), params)
     origin = priors @ means if solver == "svd" else np.zeros(len(classes.centre))

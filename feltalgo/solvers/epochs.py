@@ -37,7 +37,9 @@ class Network:
         self.seed: int = job.params.get("random_state") or 0
         hidden = [] if self.is_linear else np.ravel(job.params.get("hidden_layer_sizes", 100)).tolist()
         sizes = [schema.n_features, *hidden, len(schema.classes) if len(schema.classes) > 2 else 1]
-        self._shapes = [shape for n_in, n_out in pairwise(sizes) for shape in ((n_in, n_out), (n_out,))]
+        self._shapes: list[tuple[int, ...]] = [
+            shape for n_in, n_out in pairwise(sizes) for shape in ((n_in, n_out), (n_out,))
+        ]
         if sum(np.prod(shape, dtype=float) for shape in self._shapes) > MAX_WEIGHTS:
             raise JobError(f"The model would have over {MAX_WEIGHTS:,} weights. Make it smaller.")
 
@@ -55,7 +57,11 @@ class Network:
 
     def attributes(self, tensors: Sequence[Floats], rows_seen: float) -> dict[str, Any]:
         if self.is_linear:
-            return {"coef_": np.ascontiguousarray(tensors[0].T), "intercept_": tensors[1], "t_": 1.0 + rows_seen}
+            return {
+                "coef_": np.ascontiguousarray(tensors[0].T),
+                "intercept_": tensors[1],
+                "t_": 1.0 + rows_seen,
+            }
         return layer_attributes(tensors)
 
     def train(self, start: Floats, rows_seen: float, epochs: Iterator[Epoch]) -> tuple[list[Floats], int]:
@@ -64,7 +70,9 @@ class Network:
         tensors = [piece.reshape(shape) for piece, shape in zip(pieces, self._shapes, strict=True)]
         estimator = build(self._job, self.attributes(tensors, rows_seen), self._schema)
         # With a number for its seed, every epoch would shuffle the rows alike.
-        estimator.set_params(verbose=0, random_state=np.random.RandomState((self.seed + int(rows_seen)) % 2**32))
+        estimator.set_params(
+            verbose=0, random_state=np.random.RandomState((self.seed + int(rows_seen)) % 2**32)
+        )
         best, loss, epochs_without_gain, visits = np.inf, np.inf, 0, 0
         for epoch in islice(epochs, estimator.max_iter):
             for X, y in epoch:

@@ -4,8 +4,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from feltalgo.sums.moments import Moments
 from feltalgo.protocol.ring import Floats
+from feltalgo.sums.moments import Moments
 
 
 def rounding_noise(eigenvalues: Floats) -> float:

@@ -61,7 +61,9 @@ def regression(job: Job, moments: Moments, alpha: float, schema: Schema) -> tupl
 def squared_error(moments: Moments, coef: Floats, constant: float) -> float:
     """The sum of squared errors that a linear model has on the rows behind some moments."""
     weights = np.append(-coef, 1)
-    return max(weights @ moments.scatter @ weights, 0) + moments.count * (weights @ moments.mean - constant) ** 2
+    return (
+        max(weights @ moments.scatter @ weights, 0) + moments.count * (weights @ moments.mean - constant) ** 2
+    )
 
 
 def _surrogate(moments: Moments, params: Params) -> Floats:

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from feltalgo.solvers.families import Family
-from feltalgo.sums.moments import Moments
-from feltalgo.solvers.least_squares import solve
-from feltalgo.sums.layout import Sums
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.one_hot import select
+from feltalgo.solvers.families import Family
+from feltalgo.solvers.least_squares import solve
+from feltalgo.sums.layout import Sums
+from feltalgo.sums.moments import Moments
 
 
 @dataclass(frozen=True, eq=False)

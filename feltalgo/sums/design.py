@@ -73,8 +73,8 @@ class Design:
             for rows in batches(len(block), self.width):
                 yield rows, np.asarray(OneHot(self.width, numbers[rows], matrix.places, ones[rows]))
 
-    def number(self, column: int, fill: float) -> Feature:
-        if column not in self.flags:
+    def number(self, column: int, fill: float | None) -> Feature:
+        if fill is None or column not in self.flags:
             return Feature(self.numbers[column])
         stand_in = self.stand_ins[column]
         return Feature(self.numbers[column], [self.flags[column]], fill - stand_in, stand_in)

@@ -1,18 +1,14 @@
 """What a site adds up, by name, and how that is laid out in one vector of the ring."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from feltalgo.documents import BOOLEAN, OBJECT, TEXT, Document, list_of, one_of, whole
-from feltalgo.sums.moments import Moments
 from feltalgo.protocol import ring
-from feltalgo.protocol.global_model import Summed
 from feltalgo.protocol.ring import Exact, Floats
+from feltalgo.sums.moments import Moments
 
 Sums = Mapping[str, Any]
 """Each value is a number, an array, `Moments` or `Tensor`, of the same shape at every site."""
@@ -48,5 +44,3 @@ def to_ring(sums: Sums) -> tuple[list[dict[str, Any]], Exact, Floats]:
         else:
             wide.append(ring.exact(tensor.values))
     return layout, np.concatenate(wide), np.concatenate(narrow)
-
-

@@ -8,11 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from feltalgo import outputs
+from feltalgo.aggregator import aggregate as sums
 from feltalgo.documents import HEX32, OBJECT, TEXT, dumps, one_of, whole
 from feltalgo.errors import ProtocolError
-from feltalgo.aggregator import aggregate as sums
-from feltalgo.protocol import archive
-from feltalgo.protocol import global_model
+from feltalgo.protocol import archive, global_model
 from feltalgo.protocol.keys import PrivateKey, PublicKey
 from feltalgo.protocol.ring import WIDE_BYTES, Exact, Vector
 from feltalgo.protocol.seal import Opened

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from feltalgo.documents import BOOLEAN, Document, list_of, whole
 from feltalgo.errors import JobError
-from feltalgo.sums.moments import Moments
 from feltalgo.protocol.ring import Exact, Floats
 from feltalgo.protocol.seal import MAX_BODY_BYTES
+from feltalgo.sums.moments import Moments
 
 Block = NDArray[np.uint64]
 MODULUS = 1 << 128

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from feltalgo.documents import BOOLEAN, NULL, NUMBER, TEXT, Document, list_of
 from feltalgo.errors import quoted
 from feltalgo.protocol.ring import Floats
-from feltalgo.site.filters import position
 from feltalgo.rows.labels import MAX_LEVELS, Label, Lookup
 from feltalgo.rows.schema import positions_in
+from feltalgo.site.filters import position
 
 _VALUES = list_of(TEXT | NUMBER | BOOLEAN, least=1, most=MAX_LEVELS)
 

@@ -8,20 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feltalgo import files, outputs
+from feltalgo.analyst.outcome import conclude
 from feltalgo.documents import BOOLEAN, OBJECT, Document, dumps, whole
 from feltalgo.errors import JobError, ProtocolError, quoted
-from feltalgo.learners.base import Learner
 from feltalgo.jobs.job import Job
-from feltalgo.sums.moments import Moments
+from feltalgo.learners.base import Learner
 from feltalgo.learners.registry import learner_for
-from feltalgo.solvers.least_squares import solve
-from feltalgo.sums.layout import Sums, to_ring
-from feltalgo.analyst.outcome import conclude
 from feltalgo.models.standalone import Model
 from feltalgo.protocol import framing
 from feltalgo.protocol.global_model import Summed, Unmasked
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.schema import Schema
+from feltalgo.solvers.least_squares import solve
+from feltalgo.sums.layout import Sums, to_ring
+from feltalgo.sums.moments import Moments
 from feltalgo.tables.names import column_key
 from feltalgo.vertical.blocks import Layout, decode
 from feltalgo.vertical.offer import Ask

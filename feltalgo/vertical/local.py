@@ -8,7 +8,6 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from feltalgo.errors import JobError, PolicyError, quoted
-from feltalgo.site.policy import Policy
 from feltalgo.jobs.job import Job
 from feltalgo.learners.registry import canonical, learner_for
 from feltalgo.protocol.state import State
@@ -17,6 +16,7 @@ from feltalgo.rounds.local import LocalSites, own_key
 from feltalgo.rounds.parties import Progress, blaming
 from feltalgo.rows.cells import Cells
 from feltalgo.rows.schema import find_columns
+from feltalgo.site.policy import Policy
 from feltalgo.tables import column_key, per_table
 from feltalgo.vertical.offer import Ask
 from feltalgo.vertical.train import train

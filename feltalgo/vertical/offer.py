@@ -6,10 +6,10 @@ from typing import Any
 
 from feltalgo.documents import BOOLEAN, NUMBER, OBJECT, TEXT, Document, list_of, object_of, one_of, whole
 from feltalgo.errors import JobError, PolicyError, quoted
-from feltalgo.site.policy import Policy
 from feltalgo.jobs.job import Job
 from feltalgo.learners.registry import canonical
 from feltalgo.rows.schema import MAX_COLUMNS
+from feltalgo.site.policy import Policy
 from feltalgo.tables.names import column_key
 from feltalgo.vertical.blocks import MAX_SITES
 from feltalgo.vertical.criteria import Criterion

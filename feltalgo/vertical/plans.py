@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from feltalgo.errors import FeltError, JobError, PolicyError, quoted
-from feltalgo.site.policy import Policy
 from feltalgo.jobs.job import Job
 from feltalgo.learners.registry import learner_for
 from feltalgo.models.standalone import Model
@@ -17,6 +16,7 @@ from feltalgo.protocol import ring
 from feltalgo.protocol.global_model import Unmasked
 from feltalgo.protocol.state import State
 from feltalgo.rounds.parties import blaming
+from feltalgo.site.policy import Policy
 from feltalgo.tables.names import column_key
 from feltalgo.vertical.joint import Joint, choose
 from feltalgo.vertical.offer import Ask, Offer

@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 
 from feltalgo.documents import BOOLEAN, OBJECT, TEXT, Document, list_of, one_of
 from feltalgo.errors import JobError, PolicyError, ProtocolError, TableError, quoted
-from feltalgo.site.pack import Dataset
-from feltalgo.site.policy import Policy
 from feltalgo.jobs.job import Job
 from feltalgo.learners.registry import learner_for
 from feltalgo.protocol import seal
 from feltalgo.protocol.state import State, salt_of
 from feltalgo.protocol.update import Terms, Update, digest, table_tag
 from feltalgo.rows.schema import find_columns
+from feltalgo.site.pack import Dataset
+from feltalgo.site.policy import Policy
 from feltalgo.vertical.link import LinkKey
 from feltalgo.vertical.offer import Offer
 from feltalgo.vertical.rows import Columns, People

@@ -15,15 +15,15 @@ from numpy.typing import NDArray
 from feltalgo.documents import OBJECT
 from feltalgo.errors import PolicyError, quoted
 from feltalgo.jobs.columns import from_schema
-from feltalgo.site.pack import Dataset
-from feltalgo.site.policy import Policy
 from feltalgo.jobs.job import Job
-from feltalgo.sums.moments import Moments
 from feltalgo.learners.profile import check_classes
 from feltalgo.protocol import ring
 from feltalgo.protocol.ring import Floats, Vector
 from feltalgo.protocol.state import State
 from feltalgo.rows.schema import Schema, find_columns
+from feltalgo.site.pack import Dataset
+from feltalgo.site.policy import Policy
+from feltalgo.sums.moments import Moments
 from feltalgo.vertical import blocks, scores
 from feltalgo.vertical.blocks import MODULUS, Block, Layout, Product
 from feltalgo.vertical.offer import REGRESSORS, Ask
