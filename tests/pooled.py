@@ -43,7 +43,7 @@ def pipeline(estimator, X, *, drop=None, scale=False):
     )
 
 
-def pooled(name, target, sites, params=None, *, floors=True, **options):
+def pooled(name, target, sites, params=None, *, floors=False, **options):
     """The fitted pipeline, and the X and y that it was fitted to."""
     estimator = ESTIMATORS[name](**(params or {}))
     tables = (

@@ -20,12 +20,14 @@ def job(name, target=None, params=None, **more):
     return {"model_definition": definition, **({} if target is None else {"target_column": target}), **more}
 
 
-def run(job, sites, *, floors=True, **options):
-    """`feltalgo.run`, quietly. Without `floors` nothing is recoded, so the raw tables can be compared."""
-    if not floors:
-        key = PublicKey(bytes(32))
-        options["policy"] = feltalgo.Policy(aggregation_key=key, weights=True, min_rows=1, min_count=1)
+def run(job, sites, **options):
+    """`feltalgo.run`, quietly."""
     return feltalgo.run(job, list(sites), **{"progress": None, **options})
+
+
+def local_policy(**settings):
+    """A policy for a local run. With no settings it gives fixed sums."""
+    return feltalgo.Policy(aggregation_key=PublicKey(bytes(32)), **settings)
 
 
 @cache

@@ -25,8 +25,8 @@ def first_fit(job: Job, decoded: Decoded) -> tuple[Fit, Fits]:
     """The fit of one round by itself, and the learner's fits to come."""
     if decoded.notes.counts["n_rows"] < (POOLED_FLOOR if decoded.notes.sums else 1):
         raise JobError(
-            f"The sites have fewer than {POOLED_FLOOR} rows between them with a value in each column that the job needs. "
-            "Add sites, or leave out columns with many gaps."
+            f"The sites have fewer than {POOLED_FLOOR} rows between them with a value in each column that the job "
+            "needs. Add sites, or leave out columns with many gaps."
         )
     if error := unknown_weighted_class(job, decoded.answer.schema):
         raise error

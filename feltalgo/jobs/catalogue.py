@@ -126,7 +126,6 @@ MODELS = {
     ),
     "PoissonRegressor": replace(
         _glm("regression", "poisson", "PoissonRegressor", parameters.POISSON, "moments"),
-        alpha=1.0,
         counts=True,
     ),
     "SGDClassifier": _network("classification", "sklearn.linear_model.SGDClassifier", parameters.SGD),

@@ -83,8 +83,8 @@ class FixedView(View):
             if is_coded and (place not in self._sums.design.levels or table.spells_a_number_twice(name)):
                 otherwise = " If it is a measurement, use a regressor." if name == selection.target else ""
                 raise PolicyError(
-                    f"Column {quoted(name)} is a number with rare or many values, which fixed sums do not give as "
-                    f"a category. Its owner can pack it with --text, or allow --weights.{otherwise}"
+                    f"Column {quoted(name)} is a number with rare or many values, which fixed sums do not give "
+                    f"as a category. Its owner can pack it with --text, or allow --weights.{otherwise}"
                 )
 
     def _features(self, design: Design, schema: Schema) -> list[Feature]:

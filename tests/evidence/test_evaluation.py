@@ -51,7 +51,7 @@ def check_classification(found, model, rows, target):
 def test_regression_scores_are_those_of_the_pooled_hold_out(name, birds):
     sites = cut(birds, (3, 2, 2), by="body_mass_g")
     params = {"max_iter": 5} if name == "MLPRegressor" else {}
-    model = run(job(name, "body_mass_g", params, evaluate=True), sites, floors=False)
+    model = run(job(name, "body_mass_g", params, evaluate=True), sites)
     check_regression(model.report_["evaluation"], model, held_out(sites), "body_mass_g")
 
 
@@ -89,7 +89,7 @@ TABLES = {
 def test_classification_scores_are_those_of_the_pooled_hold_out(name, params, table):
     rows, target = TABLES[table]()
     sites = cut(rows, (2, 1))
-    model = run(job(name, target, params, evaluate=True, rounds=3), sites, floors=False)
+    model = run(job(name, target, params, evaluate=True, rounds=3), sites)
     check_classification(model.report_["evaluation"], model, held_out(sites), target)
 
 

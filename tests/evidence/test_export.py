@@ -11,7 +11,7 @@ import skops.io
 
 import feltalgo
 from feltalgo.cli import main
-from feltalgo.learners.registry import BUILT_IN, STATISTICS
+from feltalgo.jobs.catalogue import MODELS, STATISTICS
 from tests.learners.test_plugin import installed  # noqa: F401 - a fixture
 from tests.support import bundled, cut, job, run
 
@@ -28,7 +28,7 @@ REGRESSORS = [
 ]
 SMALL = {"hidden_layer_sizes": [6, 4], "max_iter": 3}
 MODELS = [
-    (name, SMALL if "MLP" in name else {}) for name in BUILT_IN if name not in (*STATISTICS, "Summary")
+    (name, SMALL if "MLP" in name else {}) for name in MODELS if name not in (*STATISTICS, "Summary")
 ] + [
     ("SGDClassifier", {"loss": "log_loss"}),
     ("SGDClassifier", {"loss": "modified_huber"}),

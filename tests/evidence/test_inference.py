@@ -68,7 +68,7 @@ def test_inference_matches_statsmodels(family, variant):
     sites = cut(table, (6, 3, 1), by=target if variant == "sorted" else None)
     table = table if intercept else table[[*table[features].select_dtypes("number"), target]]
     options = {"inference": True, "features": list(table.columns.drop(target))}
-    model = run(job(name, target, params | {"fit_intercept": intercept}, **options), sites, floors=False)
+    model = run(job(name, target, params | {"fit_intercept": intercept}, **options), sites)
     found = pd.DataFrame(model.report_["inference"]).set_index("term")
     expected = by_statsmodels(family, table, target, intercept=intercept)
     assert sorted(found.index) == sorted(expected.index)

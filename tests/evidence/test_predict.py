@@ -16,7 +16,7 @@ from tests.support import bundled, cut, job, run
 
 @pytest.fixture(scope="module")
 def mass(birds):
-    return run(job("Ridge", "body_mass_g", categories={"year": None}), cut(birds), floors=False)
+    return run(job("Ridge", "body_mass_g", categories={"year": None}), cut(birds))
 
 
 def by_pandas(birds, rows):

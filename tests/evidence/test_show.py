@@ -8,7 +8,7 @@ import pytest
 
 import feltalgo
 from feltalgo.cli import main
-from feltalgo.learners.registry import BUILT_IN
+from feltalgo.jobs.catalogue import MODELS
 from feltalgo.protocol.keys import PublicKey
 from feltalgo.report import plots
 from tests.support import bundled, command, cut, job, run
@@ -73,7 +73,7 @@ def test_each_class_has_its_own_coefficients(show):
     assert {"ROC: true positive rate", "Confusion matrix", "Objective, per row"} <= {*page}
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", MODELS)
 def test_every_model_is_shown_and_names_stay_text(name, birds, show):
     table = birds.replace({"Adelie": HOSTILE}).rename(
         columns={"bill_depth_mm": HOSTILE, "species": "<script>"}

@@ -46,7 +46,7 @@ def shapes(n):
 def test_counts_moments_and_correlations_are_those_of_pandas(source, birds):
     air = public("datasets", "airquality").assign(none=np.nan)
     table = {"birds": birds, "air": air, "wine": bundled("wine"), "shapes": shapes(300)}[source]
-    columns, correlation = summary(cut(table, (5, 3, 2), by=table.columns[3]), floors=False)
+    columns, correlation = summary(cut(table, (5, 3, 2), by=table.columns[3]))
     for name, column in columns.items():
         assert (column["count"], column["gaps"]) == (table[name].count(), table[name].isna().sum())
         if column["kind"] == "category":

@@ -70,9 +70,9 @@ def test_the_stored_result_is_the_pooled_answer(name):
     learner, target = job["model_definition"]["model_name"], job["target_column"]
     table = patients().select(*job["features"], target).to_pandas()
     if name == "logistic":
-        expected, X, _ = pooled(learner, target, [table], TO_THE_OPTIMUM, floors=False)
+        expected, X, _ = pooled(learner, target, [table], TO_THE_OPTIMUM)
         outputs = expected.predict_proba(X[:12])
     else:
-        expected, X, _ = pooled(learner, target, [table], floors=False)
+        expected, X, _ = pooled(learner, target, [table])
         outputs = expected.predict(X[:12])
     assert_holds(RUNS[name]["result"]["outputs"], outputs.tolist())

@@ -8,7 +8,7 @@ from sklearn.linear_model import Lasso, LinearRegression
 
 import feltalgo
 from feltalgo.jobs.job import Job
-from feltalgo.learners.registry import BUILT_IN, learner_for
+from feltalgo.jobs.catalogue import MODELS
 from feltalgo.rows.schema import Schema
 from tests.pooled import ESTIMATORS
 from tests.support import bundled, cut, job, public, run
@@ -64,7 +64,7 @@ def assert_same_fit(model, reference, skip=()):
 def test_regressors_equal_pooled(name, params, split):
     table = bundled("diabetes").drop(columns=["age", "s4", "s6"])  # The smallest site has 9 rows.
     X, y = table.drop(columns="target"), table.target
-    model = run(job(name, "target", params), SPLITS[split](table), floors=False)
+    model = run(job(name, "target", params), SPLITS[split](table))
     reference = ESTIMATORS[name](**params).fit(X, y)
     assert type(model) is type(reference) and model.get_params() == reference.get_params()
     assert_same_fit(model, reference)
@@ -79,7 +79,7 @@ def test_regressors_equal_pooled(name, params, split):
 def test_classifiers_equal_pooled(name, params, table, split):
     table = bundled(table).iloc[:, -9:]
     X, y = table.drop(columns="target"), table.target
-    model = run(job(name, "target", params, classes=sorted(set(y))), SPLITS[split](table), floors=False)
+    model = run(job(name, "target", params, classes=sorted(set(y))), SPLITS[split](table))
     reference = ESTIMATORS[name](**params).fit(X, y)
     assert_same_fit(model, reference, skip=["scalings_"])
     assert (model.predict(X) == reference.predict(X)).all()
@@ -106,7 +106,7 @@ def test_statistics_equal_numpy(split):
         "target_column": "bmi",
     }
     values = [statistic(table.bmi.to_numpy()) for statistic in expected.values()]
-    assert run(listed, SPLITS[split](table), floors=False).predict(None) == pytest.approx(values, rel=1e-13)
+    assert run(listed, SPLITS[split](table)).predict(None) == pytest.approx(values, rel=1e-13)
     assert run(job("Std", 2, {"ddof": 1}), cut(table)).predict(None) == pytest.approx(
         table.bmi.std(), rel=1e-13
     )
@@ -145,7 +145,7 @@ def test_longley_matches_its_certified_values_beside_an_offset():
         -0.511041056535807e-1,
         1829.15146461355,
     ]
-    assert run(job("LinearRegression", "Employed"), cut(table, (1, 1)), floors=False).coef_ == pytest.approx(
+    assert run(job("LinearRegression", "Employed"), cut(table, (1, 1))).coef_ == pytest.approx(
         certified, rel=1e-9
     )
 
@@ -212,7 +212,7 @@ def test_the_stand_alone_file_needs_no_key_and_holds_no_secret(by_hand, tmp_path
     assert clone(loaded).fit(X, table.target).n_features_in_ == 4
 
 
-@pytest.mark.parametrize("name", sorted(set(BUILT_IN) & set(ESTIMATORS)))
+@pytest.mark.parametrize("name", sorted(set(MODELS) & set(ESTIMATORS)))
 def test_scikit_learns_own_defaults_are_accepted(name):
     defaults = ESTIMATORS[name]().get_params()
     learner = learner_for(Job.parse(job(name, -1, defaults)))

@@ -31,7 +31,7 @@ def test_the_example_equals_pooled(installed, tmp_path, reversed_columns):
     table = bundled("wine")
     sites, X = cut(table, by="target"), table.drop(columns="target")
     sites[1] = sites[1].iloc[:, ::-1] if reversed_columns else sites[1]
-    run(job("MultinomialNB", "target", {"alpha": 2}), sites, floors=False, out=tmp_path / "model")
+    run(job("MultinomialNB", "target", {"alpha": 2}), sites, out=tmp_path / "model")
     expected = MultinomialNB(alpha=2).fit(X, table.target).predict_proba(X)
     assert feltalgo.load_model(tmp_path / "model").predict_proba(X) == pytest.approx(expected, abs=1e-9)
 
