@@ -82,7 +82,7 @@ def _classifier(name: str, module: str, rules: Mapping[str, Rule], query: QueryN
 def _glm(task: Task, module: str, name: str, rules: Mapping[str, Rule], query: QueryName) -> Entry:
     options = frozenset(["average", "inference"])
     return Entry(
-        task, f"{module}.{name}", f"sklearn.linear_model.{name}", rules, query, "loss", 12, options, alpha=1.0
+        task, f"{module}.{name}", f"sklearn.linear_model.{name}", rules, query, "loss", 30, options, alpha=1.0
     )
 
 

@@ -1,32 +1,27 @@
 """Logistic regression, binary and multinomial."""
 
-from dataclasses import replace
-from typing import Any
-
-import numpy as np
-
 from feltalgo.learners.built_in import Answer
-from feltalgo.learners.glm import Newton
-from feltalgo.protocol.ring import Floats
+from feltalgo.learners.glm import Newton, Start
 from feltalgo.queries.loss import problem_of, weights_of_classes
 from feltalgo.solvers.classes import Classes
-from feltalgo.solvers.made_up import gaussian
-from feltalgo.sums.moments import Moments
+from feltalgo.solvers.first_guess import logistic_from_moments, logistic_without_features
+
+# Real classes are often better separated than normal ones, so most of these lie beyond the guess.
+_LENGTHS = (1, 0.6, 1.5, 2.5, 4, 0.25)
 
 
 class LogisticRegression(Newton):
-    def starts(self, answer: Answer) -> tuple[list[Floats], dict[str, Any]]:
-        classes = Classes.of(answer.sums, len(answer.schema.classes))
-        zeros = np.zeros(answer.schema.n_features)
-        n_rows = max(4000, 6 * len(zeros)) // len(classes.counts) + 20
-        noise = next(gaussian(Moments(1, zeros, zeros, classes.within()), n_rows, np.random.default_rng(0)))
-        y = np.repeat(np.arange(len(classes.counts)), len(noise))
-        X = np.vstack([classes.centre + mean + noise for mean in classes.means])
-        weights = weights_of_classes(self.job, answer.schema, classes.counts)
+    def start(self, answer: Answer) -> Start:
         problem = problem_of(self.job, answer.schema)
-        problem = replace(problem, penalty=problem.penalty + 0.01 * X.var(axis=0))
-        starts = [problem.minimise(X, y, (weights * classes.counts / len(noise))[y], 1e-3)]
+        classes = Classes.of(answer.sums, len(answer.schema.classes))
+        weights = weights_of_classes(self.job, answer.schema, classes.counts)
+        plain = logistic_without_features(problem, classes, weights)
+        estimate = guess = logistic_from_moments(problem, classes, weights)
         if "local/loss" in answer.sums:
-            local = self.average_of_local_fits(answer)
-            starts = [*starts, local] if answer.sums["lacks_a_class"] else [local, *starts]
-        return starts, {"class_weight": weights.tolist()}
+            # A version 1 round keeps the model that it gave.
+            if answer.sums["lacks_a_class"]:
+                estimate = logistic_from_moments(problem, classes, weights, own_spreads=False)
+            else:
+                estimate = guess = self.average_of_local_fits(answer)
+        points = [plain + length * (guess - plain) for length in _LENGTHS]
+        return Start(estimate, points, {"class_weight": weights.tolist()})

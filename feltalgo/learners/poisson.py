@@ -1,23 +1,20 @@
 """Poisson regression."""
 
-from typing import Any
-
-import numpy as np
-
 from feltalgo.learners.built_in import Answer
-from feltalgo.learners.glm import Newton
-from feltalgo.protocol.ring import Floats
-from feltalgo.solvers.least_squares import solve
+from feltalgo.learners.glm import Newton, Start
+from feltalgo.queries.loss import problem_of
+from feltalgo.solvers.first_guess import poisson_from_moments, poisson_without_features
+
+# A guess that goes too far costs exponentially, so the fit without features is tried too.
+_LENGTHS = (1, 0, 1.4, 0.6, 2, 0.3)
 
 
 class PoissonRegressor(Newton):
-    def starts(self, answer: Answer) -> tuple[list[Floats], dict[str, Any]]:
+    def start(self, answer: Answer) -> Start:
         if "local/loss" in answer.sums:
-            return [self.average_of_local_fits(answer)], {}
-        moments, n = answer.sums["rows/0"], answer.schema.n_features
-        covariance, mean = moments.scatter / moments.count, max(moments.mean[n], 1e-12)
-        coef = solve(
-            mean * covariance[:n, :n] + self.params.get("alpha", 1.0) * np.eye(n), covariance[:n, n]
-        )[0]
-        constant = np.log(mean) - coef @ moments.mean[:n] - coef @ covariance[:n, :n] @ coef / 2
-        return [np.append(coef, constant)[:, None] * self.params.get("fit_intercept", True)], {}
+            guess = self.average_of_local_fits(answer)
+            return Start(guess, [guess, 0 * guess, 0.6 * guess])
+        moments = answer.sums["rows/0"]
+        problem = problem_of(self.job, answer.schema, moments.count)
+        guess, plain = poisson_from_moments(problem, moments), poisson_without_features(problem, moments)
+        return Start(guess, [plain + length * (guess - plain) for length in _LENGTHS])

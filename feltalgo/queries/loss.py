@@ -15,7 +15,7 @@ from feltalgo.queries.base import Query, Source
 from feltalgo.queries.rows import EncodedRows, sample
 from feltalgo.rows.schema import Schema
 from feltalgo.solvers.families import Binomial, Multinomial, Poisson
-from feltalgo.solvers.newton import Expansion, Problem
+from feltalgo.solvers.newton import Expansion, Problem, Quadratic
 from feltalgo.sums.layout import Sums
 from feltalgo.sums.moments import Moments
 
@@ -25,6 +25,7 @@ _LOCAL_CELLS = 10_000_000
 
 
 def values_a_point(schema: Schema) -> int:
+    """About how many values the sums of one point hold: two groups for each pair of classes, and the residuals."""
     n_classes = max(len(schema.classes), 2)
     return (n_classes * (n_classes - 1) + 1) * Moments.ring_size(schema.n_features, diagonal=False)
 
@@ -52,6 +53,7 @@ def weights_of_classes(job: Job, schema: Schema, counts: Floats) -> Floats:
 
 
 def attributes_at(point: Floats, schema: Schema) -> dict[str, Any]:
+    """A point as scikit-learn's fitted attributes."""
     if schema.classes:
         return {"coef_": point[:-1].T, "intercept_": point[-1]}
     return {"coef_": point[:-1, 0], "intercept_": point[-1, 0]}
@@ -68,16 +70,16 @@ class Loss(Query):
 
         def expansions(X: Any, y: np.ndarray) -> list[Expansion]:
             weights = np.ones(len(y)) if by_class is None else by_class[y]
-            return [problem.expand(X, y, weights, point, "sided") for point in points]
+            return [problem.expand(X, y, weights, point) for point in points]
 
         totals = expansions(np.empty((0, schema.n_features)), np.empty(0, np.int64))
         for X, y, _ in EncodedRows(source, schema, one_hot=True):
             totals = [total + more for total, more in zip(totals, expansions(X, y), strict=True)]
-        sums = {
-            name: value for i, one in enumerate(totals) for name, value in one.to_sums(f"point/{i}").items()
-        }
         # The points come back too, so that any round's global model can be loaded by itself.
-        return sums | {"points": points, "sites": 1}
+        sums: dict[str, Any] = {"points": points, "sites": 1}
+        for i, total in enumerate(totals):
+            sums.update(total.to_sums(f"point/{i}"))
+        return sums
 
 
 def own_optimum(job: Job, source: Source, schema: Schema) -> dict[str, Any]:
@@ -103,10 +105,7 @@ def own_optimum(job: Job, source: Source, schema: Schema) -> dict[str, Any]:
     steadied = replace(problem, penalty=problem.penalty + 1e-12 * X.var(axis=0))
     point = steadied.minimise(X, y, weights(y) * n_rows / len(y), 1e-10)
     if len(y) < n_rows:
-        point = (
-            point
-            + problem.step(reduce(add, (problem.expand(X, y, weights(y), point) for X, y, _ in rows)), point)[
-                0
-            ]
-        )
+        expansion = reduce(add, (problem.expand(X, y, weights(y), point) for X, y, _ in rows))
+        step, _ = Quadratic(problem, expansion, point).newton_step()
+        point = point + step
     return attributes_at(point, schema)

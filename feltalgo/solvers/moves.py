@@ -1,0 +1,77 @@
+"""The moves to try in the next round. A round costs far more than a point does, so several are tried at once.
+
+These are guesses, and only the evidence decides when a run ends. Each list has the most promising move first,
+since a wide model has room for few.
+"""
+
+import numpy as np
+
+from feltalgo.protocol.ring import Floats
+from feltalgo.solvers.evidence import Trial
+from feltalgo.solvers.walls import within
+
+_THIN = 0.1
+_LEAST_CHANGE = 0.25
+# A margin of 45 takes a row's curvature below the least that counts.
+_STRETCHES = (3, 10, 45)
+
+
+def onward_moves(start: Trial, step: Floats, walls: list[Floats]) -> list[Floats]:
+    """Moves from a new best point, whose corrected Newton step is `step`."""
+    main = within(walls, start, step)
+    damped, half_damped, short, medium, long = _thin_moves(start)
+    is_near = start.gain <= 1e-4 * start.objective
+    half = None if is_near and start.reach <= 10 else main / 2
+    longer = [None if is_near else factor * step for factor in (1.4, 2, 4, 10)]
+    if start.gain > 1e-2 * start.objective:
+        others = [half, longer[0], damped, short, long, *longer[1:]]
+    else:
+        others = [long, damped, medium, half, short, half_damped, *longer]
+    return [main, *_way_back(start), *(within(walls, start, move) for move in others if move is not None)]
+
+
+def cautious_moves(start: Trial, step: Floats, walls: list[Floats], n_failures: int) -> list[Floats]:
+    """Shorter moves from the same point, after rounds in which no move did better."""
+    main, share = within(walls, start, step), 30.0 ** (1 - n_failures)
+    # By the bound on how fast curvature changes, this length cannot fail to lower the objective.
+    sure = start.step * np.log1p(start.reach) / max(start.reach, 1e-300)
+    shorter = [0.7 * share * main, sure, 0.3 * share * main, 0.1 * share * step, 0.02 * share * step]
+    return [*_way_back(start), *shorter]
+
+
+def _way_back(start: Trial) -> list[Floats]:
+    """Rows far on their wrong side have a slope but no curvature. At a smaller point they have both."""
+    return [-start.point / 2] if start.has_unexplained_slope() else []
+
+
+def _thin_moves(start: Trial) -> list[Floats | None]:
+    """Newton's step with its thin directions damped, half damped, and stretched by each of the three factors.
+
+    Along such a direction the objective is about exp(-margin) + pull * margin, where the pull is that of the other
+    rows. If Newton's step adds d to the margin, the optimum lies -log(1 - d) further on. For d near 1 that can be
+    any distance, and for d far below 0 it is much less than Newton's.
+    """
+    moves: list[Floats | None] = [None] * 5
+    if start.reach <= _LEAST_CHANGE:
+        return moves
+    directions = start.directions
+    changes = directions.score_changes
+    thin = directions.thinner_than(_THIN) & (np.abs(changes) > _LEAST_CHANGE)
+    inward = thin & (changes * directions.scores < 0)
+    outward = thin & ~inward if (thin & ~inward).any() else thin
+
+    def scaled(chosen: np.ndarray, factors: Floats | float) -> Floats:
+        extra = np.zeros(len(changes))
+        extra[chosen] = (factors - 1) * changes[chosen] / directions.scores_a_unit[chosen]
+        return start.step + directions.to_move(extra)
+
+    sizes = np.abs(changes[inward])
+    if (sizes > 1.5).any():
+        damping = np.log1p(sizes) / sizes
+        moves[:2] = scaled(inward, damping), scaled(inward, np.sqrt(damping))
+    size = float(np.linalg.norm(changes[outward]))
+    if size > 0.9:
+        moves[2:] = [scaled(outward, factor) for factor in _STRETCHES]
+    elif size > 0:
+        moves[3] = scaled(outward, -np.log1p(-size) / size)
+    return moves
