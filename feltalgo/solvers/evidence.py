@@ -90,11 +90,14 @@ class Trial:
         quadratic, residuals, n = self.quadratic, self.expansion.residuals, len(self.point) - 1
         unmet = quadratic.slope - quadratic.hessian @ quadratic.to_vector(self.step)
         residual_size = np.sqrt(residuals.squares[n:] + residuals.count * residuals.mean[n:] ** 2).max()
+        mean_size = self.expansion.total_curvature / np.sqrt(residuals.count)
         whole, usual = self._column_sizes
-        # Columns that are collinear to rounding leave the first share, and rounding itself the second.
-        allowed = (1e-7 * usual + 1e-14 * whole) * residual_size + 1e-14 * usual * np.sqrt(
-            self.expansion.total_curvature
-        )
+        # Collinear columns leave only rounding here. Columns that a wild row makes look collinear leave more.
+        with_offsets = whole + np.sqrt(residuals.count) * np.abs(np.append(quadratic.centre, 0))
+        allowed = 2e-15 * with_offsets * residual_size + 1e-14 * usual * mean_size
+        if self.runs_away:
+            # So do the separable rows, while their curvature is lost in rounding but not yet 0.
+            allowed += 1e-10 * usual * residual_size
         return bool((np.abs(unmet).reshape(-1, n + 1) > allowed).any())
 
     def is_reliable(self) -> bool:
@@ -102,6 +105,7 @@ class Trial:
         is_capped = self.expansion.total_curvature >= self.problem.family.most_curvature
         return not (is_capped or self.too_wide_columns() or self.has_unexplained_slope())
 
+    @cached_property
     def runs_away(self) -> bool:
         """Whether an unpenalised fit has a direction that moves rows, but no active one.
 
@@ -133,7 +137,7 @@ def judge(trial: Trial, probe: Expansion | None, standard: Standard) -> tuple[Ve
         return Verdict.UNFINISHED, trial.point
     if not trial.is_reliable():
         return Verdict.UNFINISHED, trial.point
-    if trial.runs_away():
+    if trial.runs_away:
         return Verdict.NO_OPTIMUM, trial.point
     return Verdict.OPTIMUM, optimum
 
@@ -148,8 +152,10 @@ def _is_one_step_away(trial: Trial, standard: Standard) -> bool:
     if trial.reach**2 * trial.gain > tolerance * min(10, trial.objective / 100):
         return False
     # The objective hardly depends on a thin direction, but the coefficients do.
-    thin = trial.directions.thinner_than(0.01)
-    return bool((trial.directions.score_changes[thin] ** 2 <= 10 * tolerance).all())
+    directions = trial.directions
+    thin = directions.thinner_than(0.15)
+    sizes = np.maximum(np.abs(directions.scores[thin]), 1)
+    return bool((directions.score_changes[thin] ** 2 <= 10 * tolerance * sizes).all())
 
 
 def _is_settled(trial: Trial, probe: Expansion, standard: Standard) -> bool:
@@ -182,6 +188,7 @@ def _active_reach(trial: Trial, probe: Expansion, standard: Standard) -> float:
 
 
 def length(moments: Moments, move: Floats) -> float:
-    """The root of the weighted sum of (x @ move) ** 2."""
-    about_mean = max(move[:-1] @ moments.scatter @ move[:-1], 0)
+    """The root of the weighted sum of (x @ move) ** 2, or more where rounding may have hidden some of it."""
+    rounding = 1e-15 * (np.sqrt(moments.squares) @ np.abs(move[:-1])) ** 2
+    about_mean = max(move[:-1] @ moments.scatter @ move[:-1], 0) + rounding
     return float(np.sqrt(about_mean + moments.count * (moments.mean @ move[:-1] + move[-1]) ** 2))

@@ -8,6 +8,7 @@ import numpy as np
 
 from feltalgo.protocol.ring import Floats
 from feltalgo.solvers.evidence import Trial
+from feltalgo.solvers.least_squares import solve
 from feltalgo.solvers.walls import within
 
 _THIN = 0.1
@@ -27,7 +28,9 @@ def onward_moves(start: Trial, step: Floats, walls: list[Floats]) -> list[Floats
         others = [half, longer[0], damped, short, long, *longer[1:]]
     else:
         others = [long, damped, medium, half, short, half_damped, *longer]
-    return [main, *_way_back(start), *(within(walls, start, move) for move in others if move is not None)]
+    if start.has_unexplained_slope() or start.gain > 2 * start.objective:
+        others = [_steadied(start, 0.1), _steadied(start, 1), *others]
+    return [main, *(within(walls, start, move) for move in others if move is not None)]
 
 
 def cautious_moves(start: Trial, step: Floats, walls: list[Floats], n_failures: int) -> list[Floats]:
@@ -35,13 +38,20 @@ def cautious_moves(start: Trial, step: Floats, walls: list[Floats], n_failures: 
     main, share = within(walls, start, step), 30.0 ** (1 - n_failures)
     # By the bound on how fast curvature changes, this length cannot fail to lower the objective.
     sure = start.step * np.log1p(start.reach) / max(start.reach, 1e-300)
-    shorter = [0.7 * share * main, sure, 0.3 * share * main, 0.1 * share * step, 0.02 * share * step]
-    return [*_way_back(start), *shorter]
+    steadied = _steadied(start, 0.1 / share)
+    return [0.7 * share * main, steadied, sure, 0.3 * share * main, 0.1 * share * step, 0.02 * share * step]
 
 
-def _way_back(start: Trial) -> list[Floats]:
-    """Rows far on their wrong side have a slope but no curvature. At a smaller point they have both."""
-    return [-start.point / 2] if start.has_unexplained_slope() else []
+def _steadied(start: Trial, share: float) -> Floats:
+    """Newton's step if every row had a share of the mean curvature added to its own, as in Levenberg's method.
+
+    Rows that lie far on their wrong side have a slope but no curvature, and this step still moves them.
+    """
+    problem, quadratic, features = start.problem, start.quadratic, start.expansion.features
+    by_output = problem.family.centring[np.ix_(quadratic.outputs, quadratic.outputs)]
+    products = np.kron(by_output, problem.products(features, quadratic.centre))
+    added = share * max(start.expansion.total_curvature / features.count, 1e-6)
+    return quadratic.to_move(solve(quadratic.hessian + added * products, quadratic.slope)[0])
 
 
 def _thin_moves(start: Trial) -> list[Floats | None]:
@@ -57,7 +67,7 @@ def _thin_moves(start: Trial) -> list[Floats | None]:
     directions = start.directions
     changes = directions.score_changes
     thin = directions.thinner_than(_THIN) & (np.abs(changes) > _LEAST_CHANGE)
-    inward = thin & (changes * directions.scores < 0)
+    inward = thin & (changes * directions.scores < 0) & (np.abs(changes) > 1.5)
     outward = thin & ~inward if (thin & ~inward).any() else thin
 
     def scaled(chosen: np.ndarray, factors: Floats | float) -> Floats:
@@ -65,13 +75,13 @@ def _thin_moves(start: Trial) -> list[Floats | None]:
         extra[chosen] = (factors - 1) * changes[chosen] / directions.scores_a_unit[chosen]
         return start.step + directions.to_move(extra)
 
-    sizes = np.abs(changes[inward])
-    if (sizes > 1.5).any():
+    if inward.any():
+        sizes = np.abs(changes[inward])
         damping = np.log1p(sizes) / sizes
         moves[:2] = scaled(inward, damping), scaled(inward, np.sqrt(damping))
     size = float(np.linalg.norm(changes[outward]))
     if size > 0.9:
         moves[2:] = [scaled(outward, factor) for factor in _STRETCHES]
-    elif size > 0:
+    elif size > 0 and changes[outward] @ directions.scores[outward] > 0:
         moves[3] = scaled(outward, -np.log1p(-size) / size)
     return moves

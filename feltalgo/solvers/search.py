@@ -14,7 +14,6 @@ from feltalgo.solvers.walls import find_wall, within
 
 _ROUNDING = 2e-14
 """Objectives that differ by less than this share are equal."""
-_MOST_WALLS = 30
 _IDLE_ROUNDS_TO_SETTLE = 2
 _IDLE_ROUNDS_TO_STOP = 6
 
@@ -45,38 +44,43 @@ class Search:
 
     def advance(self, points: list[Floats], expansions: list[Expansion]) -> Result:
         trial = self._best_of(points, expansions)
-        found_a_wall = self._look_for_walls(points, expansions)
+        found_a_wall = self._revise_walls(points[0], expansions[0], trial)
         best = self._keep_best(trial)
         result = self._judged(trial, None)
         if result.verdict is Verdict.UNFINISHED and _has_probe(points):
             result = self._judged(Trial(self._problem, points[0], expansions[0]), expansions[-1])
         if result.verdict is not Verdict.UNFINISHED:
             return result
-        if self._n_idle >= _IDLE_ROUNDS_TO_SETTLE and best.is_reliable() and best.runs_away():
+        if self._n_idle >= _IDLE_ROUNDS_TO_SETTLE and best.is_reliable() and best.runs_away:
             return Result(Verdict.NO_OPTIMUM, best, best.point)
         if self._n_idle >= _IDLE_ROUNDS_TO_STOP:
             return Result(Verdict.STALLED, best, best.point)
         return self._go_on(best, found_a_wall)
 
     def _best_of(self, points: list[Floats], expansions: list[Expansion]) -> Trial:
-        """Of points that tie, the furthest is best: the last rows to lose their curvature have no loss to show."""
-        objectives = [
-            self._problem.objective(e.loss, point) for point, e in zip(points, expansions, strict=True)
-        ]
-        least = min(objectives)
-        tied = [i for i, objective in enumerate(objectives) if objective <= least + _ROUNDING * abs(least)]
-        origin, features = self._best.point if self._best else points[tied[0]], expansions[0].features
-        chosen = max(tied, key=lambda i: sum(length(features, move) ** 2 for move in (points[i] - origin).T))
-        return Trial(self._problem, points[chosen], expansions[chosen])
+        pairs = list(zip(points, expansions, strict=True))
+        objectives = np.array([self._problem.objective(expansion.loss, point) for point, expansion in pairs])
+        are_least = objectives <= objectives.min() + _ROUNDING * abs(objectives.min())
+        tied = [Trial(self._problem, *pairs[i]) for i in np.flatnonzero(are_least)]
+        # Among equals, a large gain shows that a wild row has let go of its column. Otherwise the point with the
+        # least gain is the nearest to the optimum.
+        boldest = max(tied, key=lambda trial: trial.gain)
+        return boldest if boldest.gain > 1e-6 else min(tied, key=lambda trial: trial.gain)
 
-    def _look_for_walls(self, points: list[Floats], expansions: list[Expansion]) -> bool:
-        if not self._best or expansions[0].loss <= self._best.objective:
+    def _revise_walls(self, point: Floats, expansion: Expansion, trial: Trial) -> bool:
+        """Learn from the main move, which ended at `point`. Returns whether it met a new wall."""
+        if not self._best:
             return False
-        wall = find_wall(self._best, points[0], expansions[0])
-        if wall is None:
-            return False
-        self._walls = [*self._walls, wall][-_MOST_WALLS:]
-        return True
+        progress = self._best.objective - self._problem.objective(expansion.loss, point)
+        if progress < 0:
+            wall = find_wall(self._best, point, expansion)
+            if wall is not None:
+                self._walls.append(wall)
+                return True
+        elif progress < 0.01 * self._best.gain and trial.gain > self._best.gain / 2:
+            # A wall in the wrong place is holding the search back. True ones will be found again.
+            self._walls = []
+        return False
 
     def _keep_best(self, trial: Trial) -> Trial:
         earlier = self._best or trial
@@ -142,5 +146,5 @@ def _shortest(trial: Trial, optimum: Floats) -> Floats:
     coefficients, rank = solve(products, products @ optimum[:-1])
     change = coefficients - optimum[:-1]
     move = np.vstack([change, -centre @ change])
-    keeps_scores = all(length(features, column) < 1e-5 for column in move.T)
+    keeps_scores = all(length(features, column) < 1e-5 * np.sqrt(features.count) for column in move.T)
     return optimum + move if rank < len(products) and keeps_scores else optimum
