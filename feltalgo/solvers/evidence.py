@@ -87,18 +87,26 @@ class Trial:
 
     def has_unexplained_slope(self) -> bool:
         """Whether the objective falls in a direction without curvature, so that Newton's equations are unmet."""
-        quadratic, residuals, n = self.quadratic, self.expansion.residuals, len(self.point) - 1
+        quadratic = self.quadratic
         unmet = quadratic.slope - quadratic.hessian @ quadratic.to_vector(self.step)
+        return bool((np.abs(unmet).reshape(-1, len(self.point)) > self._harmless_slope()).any())
+
+    def _harmless_slope(self) -> Floats:
+        """For each column, the slope that rounding may leave in a direction whose curvature it hides."""
+        residuals, features, n = self.expansion.residuals, self.expansion.features, len(self.point) - 1
         residual_size = np.sqrt(residuals.squares[n:] + residuals.count * residuals.mean[n:] ** 2).max()
-        mean_size = self.expansion.total_curvature / np.sqrt(residuals.count)
+        # A residual is a difference, so it has the rounding of the mean even where the fit is perfect.
+        residual_size += self.expansion.total_curvature / np.sqrt(features.count)
         whole, usual = self._column_sizes
-        # Collinear columns leave only rounding here. Columns that a wild row makes look collinear leave more.
-        with_offsets = whole + np.sqrt(residuals.count) * np.abs(np.append(quadratic.centre, 0))
-        allowed = 2e-15 * with_offsets * residual_size + 1e-14 * usual * mean_size
+        offsets = np.sqrt(features.count) * np.abs(np.append(self.quadratic.centre, 0))
+        harmless = 2e-15 * (whole + offsets)
+        # Columns that agree to seven digits count as collinear, unless a few wild rows may be why they agree.
+        most_squares = min(10, features.count / 5) * features.count * features.mean**2
+        harmless += np.where(np.append(features.squares < most_squares, True), 1e-7 * usual, 0)
         if self.runs_away:
-            # So do the separable rows, while their curvature is lost in rounding but not yet 0.
-            allowed += 1e-10 * usual * residual_size
-        return bool((np.abs(unmet).reshape(-1, n + 1) > allowed).any())
+            # The curvature of separable rows is lost in rounding a little before their slope is.
+            harmless += np.minimum(1e-10 * whole, 1e-4 * usual)
+        return harmless * residual_size
 
     def is_reliable(self) -> bool:
         """Whether Newton's equations are met, for the true loss and above rounding."""
@@ -151,11 +159,11 @@ def _is_one_step_away(trial: Trial, standard: Standard) -> bool:
     # What the step leaves must be small as a log-likelihood, and as a share of the objective.
     if trial.reach**2 * trial.gain > tolerance * min(10, trial.objective / 100):
         return False
-    # The objective hardly depends on a thin direction, but the coefficients do.
+    # A coefficient may rest on one row, which the objective hardly shows. So each direction must settle by itself.
     directions = trial.directions
-    thin = directions.thinner_than(0.15)
-    sizes = np.maximum(np.abs(directions.scores[thin]), 1)
-    return bool((directions.score_changes[thin] ** 2 <= 10 * tolerance * sizes).all())
+    return bool(
+        (directions.score_changes**2 <= 6 * tolerance * np.maximum(np.abs(directions.scores), 2)).all()
+    )
 
 
 def _is_settled(trial: Trial, probe: Expansion, standard: Standard) -> bool:

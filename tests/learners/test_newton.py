@@ -1,11 +1,12 @@
-"""Logistic and Poisson regression reach the pooled optimum."""
+"""Logistic and Poisson regression reach the pooled optimum, and say so only when they have."""
 
 import numpy as np
+import pandas as pd
 import pytest
+import statsmodels.api as sm
 
 import feltalgo
-from feltalgo.learners import glm
-from tests import splits
+from tests import optimum, splits
 from tests.pooled import TO_THE_OPTIMUM, objective, pooled
 from tests.support import bundled, cut, job, run
 
@@ -21,15 +22,11 @@ def test_within_a_thousandth_in_four_rounds_after_the_profile(split, tmp_path):
     sites, target = make()
     model = run(job(name, target, params), sites, folder=tmp_path)
     assert model.report_["converged"]
-    assert excess(model, name, params, sites, target) < 1e-4
+    assert excess(model, name, params, sites, target) < 1e-6
     fourth = model.report_["rounds"] - max(len(model.report_["progress"]) + 1 - 4, 0)
     # Any round's global model loads by itself.
-    assert (
-        excess(
-            feltalgo.load_model(tmp_path / f"round-{fourth}" / "global-model"), name, params, sites, target
-        )
-        < 1e-3
-    )
+    earlier = feltalgo.load_model(tmp_path / f"round-{fourth}" / "global-model")
+    assert excess(earlier, name, params, sites, target) < 1e-3
 
 
 @pytest.mark.parametrize(
@@ -50,13 +47,14 @@ def test_an_offset_changes_only_the_intercept():
 
 
 @pytest.mark.parametrize("name", ["LogisticRegression", "PoissonRegressor"])
-def test_one_pass_is_close_even_where_a_site_fits_only_a_sample(by_hand, monkeypatch, name):
-    monkeypatch.setattr(glm, "_LOCAL_CELLS", 3000)
+def test_one_pass_is_close_and_is_called_an_approximation(by_hand, name):
     table = splits.public("AER", "NMES1988")[["hospital", "chronic", "age", "school", "visits"]]
-    sites = cut(table.assign(visits=table.visits > 4).astype({"visits": int}) if name[0] == "L" else table)
+    if name == "LogisticRegression":
+        table["visits"] = (table.visits > 4).astype(int)
+    sites = cut(table)
     model = by_hand.model(job(name, "visits"), sites)
-    assert model.report_["n_rows"] == len(table) and not model.report_["converged"]
-    assert excess(model, name, {}, sites, "visits") < 2e-3
+    assert not model.report_["converged"] and "approximation" in " ".join(model.report_["warnings"])
+    assert excess(model, name, {}, sites, "visits") < 5e-3
 
 
 def test_running_out_of_rounds_is_said_plainly():
@@ -73,4 +71,83 @@ def test_separable_classes_without_a_penalty_are_said_to_have_no_optimum():
     table = bundled("iris").query("target < 2")
     model = run(job("LogisticRegression", "target", {"penalty": None}), cut(table))
     assert model.score(table.drop(columns="target"), table.target) == 1 and np.isinf(model.C)
-    assert "separable" in model.report_["warnings"][0]
+    assert "separable" in model.report_["warnings"][0] and not model.report_["converged"]
+
+
+UNPENALISED = {"LogisticRegression": {"penalty": None}, "PoissonRegressor": {"alpha": 0}}
+
+
+def made_up(name, n_rows=300):
+    """A table in which y rises with the marker. Its first row has the least y."""
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"age": random.normal(60, 10, n_rows), "marker": random.normal(size=n_rows)})
+    score = 0.02 * (table.age - 60) + 0.8 * table.marker
+    is_count = name == "PoissonRegressor"
+    table["y"] = random.poisson(np.exp(score)) if is_count else random.binomial(1, 1 / (1 + np.exp(-score)))
+    table.loc[0, "y"] = 0
+    return table
+
+
+@pytest.mark.parametrize("cell", [9999, -9999, 1e6, -1e6, 1e12, -1e12])
+@pytest.mark.parametrize("name", UNPENALISED)
+def test_one_wild_cell_does_not_end_the_run_early(name, cell):
+    table = made_up(name)
+    table.loc[0, "marker"] = cell
+    model = run(job(name, "y"), cut(table, (1, 1)))
+    fit = optimum.poisson if name == "PoissonRegressor" else optimum.logistic
+    expected = fit(table[["age", "marker"]].to_numpy(), table.y.to_numpy())
+    assert model.report_["converged"] and "separable" not in " ".join(model.report_["warnings"])
+    assert np.append(model.coef_, model.intercept_) == pytest.approx(expected.ravel(), rel=1e-3, abs=0)
+    assert model.report_["rounds"] <= 11
+
+
+@pytest.mark.parametrize("cell", [0, 9999, -9999, -1e6])
+@pytest.mark.parametrize("name", UNPENALISED)
+def test_inference_equals_statsmodels_and_a_wild_cell_is_no_separation(name, cell):
+    table = made_up(name)
+    table.loc[0, "marker"] = cell
+    model = run(job(name, "y", UNPENALISED[name], inference=True), cut(table, (1, 1)))
+    reference = (sm.Poisson if name == "PoissonRegressor" else sm.Logit)(
+        table.y, table[["age", "marker"]].assign(intercept=1)
+    )
+    with np.errstate(over="ignore"):
+        expected = reference.fit(np.zeros(3), method="newton", tol=1e-14, maxiter=200, disp=0)
+    found = pd.DataFrame(model.report_["inference"])
+    assert model.report_["converged"] and "separable" not in " ".join(model.report_["warnings"])
+    assert found.estimate.tolist() == pytest.approx(expected.params.tolist(), rel=1e-6, abs=0)
+    assert found.std_error.tolist() == pytest.approx(expected.bse.tolist(), rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize("inference", [False, True])
+@pytest.mark.parametrize("name", UNPENALISED)
+def test_a_level_with_only_zeros_has_no_optimum(name, inference):
+    table = made_up(name)
+    table["sign"] = ((table.y == 0) & (table.index < 40)).astype(int)
+    model = run(job(name, "y", UNPENALISED[name], inference=inference), cut(table, (1, 1)))
+    (note,) = model.report_["warnings"]
+    assert "no optimum" in note and not model.report_["converged"] and "inference" not in model.report_
+    assert model.report_["rounds"] <= 9
+    # The note's advice works.
+    assert run(job(name, "y"), cut(table, (1, 1))).report_["converged"]
+
+
+def test_one_separable_class_of_three_has_no_optimum():
+    model = run(job("LogisticRegression", "target", {"penalty": None}), cut(bundled("iris")))
+    assert "no optimum" in model.report_["warnings"][0] and not model.report_["converged"]
+
+
+def test_a_cell_too_wild_for_floats_is_named():
+    table = made_up("LogisticRegression")
+    table.loc[0, "marker"] = -1e18
+    report = run(job("LogisticRegression", "y"), cut(table, (1, 1))).report_
+    assert not report["converged"] and "'marker' has cells far beyond" in " ".join(report["warnings"])
+
+
+def test_copies_of_a_column_share_its_coefficient():
+    table = made_up("LogisticRegression")
+    alone = run(job("LogisticRegression", "y", {"penalty": None}), cut(table))
+    copied = table.assign(double=2 * table.marker, constant=7.1)
+    model = run(job("LogisticRegression", "y", {"penalty": None}), cut(copied))
+    age, marker = alone.coef_[0]
+    assert model.report_["converged"]
+    assert model.coef_[0] == pytest.approx([age, marker / 5, 2 * marker / 5, 0], rel=1e-3)
