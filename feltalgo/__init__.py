@@ -6,44 +6,26 @@ from typing import TYPE_CHECKING, Any
 from feltalgo.errors import FeltError
 
 if TYPE_CHECKING:
-    from feltalgo.analyst.loading import load_model
-    from feltalgo.api import discover, evaluate, join, predict_joined, run
-    from feltalgo.models.retrained import save_model
-    from feltalgo.rows.folds import fold_of
-    from feltalgo.site.policy import Policy
-    from feltalgo.tables.options import ReadOptions
+    from feltalgo.analyst.loading import load_model  # noqa: F401
+    from feltalgo.api import discover, evaluate, join, predict_joined, run  # noqa: F401
+    from feltalgo.models.retrained import save_model  # noqa: F401
+    from feltalgo.rows.folds import fold_of  # noqa: F401
+    from feltalgo.site.policy import Policy  # noqa: F401
+    from feltalgo.tables.options import ReadOptions  # noqa: F401
 
-__all__ = [
-    "FeltError",
-    "Policy",
-    "ReadOptions",
-    "discover",
-    "evaluate",
-    "fold_of",
-    "join",
-    "load_model",
-    "predict_joined",
-    "run",
-    "save_model",
-]
-
-# Imported on first use, so that a compute job loads only its own code.
+# Each name is imported on first use, so that a compute job loads only its own code.
 _HOMES = {
-    "Policy": "site.policy.Policy",
-    "ReadOptions": "tables.options.ReadOptions",
-    "discover": "api.discover",
-    "evaluate": "api.evaluate",
-    "join": "api.join",
-    "predict_joined": "api.predict_joined",
-    "fold_of": "rows.folds.fold_of",
-    "load_model": "analyst.loading.load_model",
-    "run": "api.run",
-    "save_model": "models.retrained.save_model",
+    **dict.fromkeys(["discover", "evaluate", "join", "predict_joined", "run"], "api"),
+    "Policy": "site.policy",
+    "ReadOptions": "tables.options",
+    "fold_of": "rows.folds",
+    "load_model": "analyst.loading",
+    "save_model": "models.retrained",
 }
+__all__ = ["FeltError", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'feltalgo' has no attribute {name!r}")
-    module, _, attribute = _HOMES[name].rpartition(".")
-    return getattr(import_module(f"feltalgo.{module}"), attribute)
+    return getattr(import_module(f"feltalgo.{_HOMES[name]}"), name)

@@ -6,7 +6,7 @@ from pathlib import Path
 from feltalgo import outputs
 from feltalgo.protocol import archive
 from feltalgo.protocol.keys import PrivateKey
-from feltalgo.protocol.seal import Opened
+from feltalgo.protocol.opening import Opened
 from feltalgo.protocol.total import Total
 
 

@@ -8,7 +8,8 @@ from feltalgo.api.options import Options
 from feltalgo.errors import FeltError
 from feltalgo.files import PathLike
 from feltalgo.jobs.job import Job
-from feltalgo.protocol.keys import PrivateKey, PublicKey
+from feltalgo.protocol.keys import PrivateKey
+from feltalgo.protocol.public_key import PublicKey
 from feltalgo.rounds.local import KeyHolder, LocalSites, NoAggregator
 from feltalgo.rounds.parties import Aggregator, Sites
 from feltalgo.site.policy import Policy

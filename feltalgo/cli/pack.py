@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from feltalgo.cli import reading
 from feltalgo.protocol.keys import PrivateKey
-from feltalgo.site.pack import pack
+from feltalgo.site.packing import pack
 
 
 def configure(parser: ArgumentParser) -> None:

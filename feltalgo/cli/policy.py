@@ -10,6 +10,7 @@ from feltalgo.cli import saved
 from feltalgo.documents import Document, read_small
 from feltalgo.errors import PolicyError, quoted
 from feltalgo.jobs.job import Job
+from feltalgo.site import policy_file
 from feltalgo.site.policy import AVERAGE, MIN_COUNT, MIN_ROWS, Policy
 
 
@@ -77,9 +78,9 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     saved.keep_inputs(args.out, args.vertical)
     given = vars(args) | {"filters": _filters(args), "vertical": args.vertical and _offer(args.vertical)}
-    usual = Policy(single_dataset=True).to_json()
+    usual = policy_file.to_json(Policy(single_dataset=True))
     values = {key: given.get(key, value) for key, value in usual.items()}
-    policy = Policy.read(Document(values, "The policy", PolicyError, "Correct that flag."))
+    policy = policy_file.read(Document(values, "The policy", PolicyError, "Correct that flag."))
     for name in set(policy.learners or ()) - {AVERAGE}:
         Job.parse({"model_definition": {"model_name": name}})  # This refuses an unknown one.
     for key in filter(None, (policy.aggregation_key, policy.analyst_key)):

@@ -13,7 +13,7 @@ from feltalgo.errors import FeltError, JobError, PolicyError
 from feltalgo.jobs.job import Job
 from feltalgo.protocol import RESULT
 from feltalgo.protocol.framing import MAX_HEADER_BYTES, kind_of
-from feltalgo.protocol.keys import PublicKey
+from feltalgo.protocol.public_key import PublicKey
 from feltalgo.protocol.state import KEY_VARIABLE, State
 from feltalgo.site.pack import open_dataset
 from feltalgo.site.policy import Policy

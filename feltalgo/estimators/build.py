@@ -55,7 +55,8 @@ def blank(job: Job, schema: Schema) -> Any:
     """The estimator with the job's parameters, not yet fitted."""
     if job.plugin:
         return job.plugin.blank(schema)
-    kind, params = estimator_class(job.model.estimator), dict(job.params)
+    name = "Statistics" if job.model.task == "target" else job.name
+    kind, params = estimator_class(f"{job.model.estimator_module}.{name}"), dict(job.params)
     if isinstance(params.get("class_weight"), dict):
         params["class_weight"] = class_weights(params["class_weight"], schema)
     if isinstance(params.get("hidden_layer_sizes"), list):

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 from feltalgo import documents
@@ -22,7 +23,7 @@ from feltalgo.documents import (
 )
 from feltalgo.errors import JobError, quoted
 from feltalgo.jobs import catalogue, parameters
-from feltalgo.protocol.keys import PublicKey
+from feltalgo.protocol.public_key import PublicKey
 from feltalgo.rows.labels import MAX_LEVELS, Aliases, Label, is_class_list, ordered
 from feltalgo.rows.schema import LEVELS, MAX_COLUMNS
 from feltalgo.tables.names import column_key
@@ -157,14 +158,14 @@ class Job:
         """The plug-in's `Learner`, or None for a model in the catalogue."""
         if catalogue.canonical(self.names[0]) in catalogue.MODELS:
             return None
-        learner_class = catalogue.plugin_class(self.names[0])
+        learner_class = import_module("feltalgo.jobs.plugins").learner_class(self.names[0])
         self._check_params(learner_class.parameters)
         return learner_class(self)
 
     @cached_property
     def model(self) -> catalogue.Entry:
         if self.plugin:
-            return catalogue.entry_of_plugin(self.plugin)
+            return import_module("feltalgo.jobs.plugins").entry_of(self.plugin)
         return catalogue.MODELS[catalogue.canonical(self.names[0])]
 
     @property
@@ -204,8 +205,10 @@ class Job:
             raise JobError(
                 f"A list of models may hold only {', '.join(catalogue.STATISTICS)}. Give any other a job of its own."
             )
-        self._check_params(self.model.parameters)
-        parameters.check_together(self.name, self.params)
+        if not self.plugin:
+            module = import_module(self.model.parameters_module)
+            self._check_params(module.RULES[catalogue.canonical(self.names[0])])
+            module.check_together(self.name, self.params)
         options = self._options()
         asked = {
             "average": self.average,
@@ -218,7 +221,7 @@ class Job:
                 raise JobError(
                     f"An option does not apply to {self.name} as this job has it: {_NEEDS[option]}. Remove it."
                 )
-        if isinstance(self.cross_validate, list) and "alpha" not in self.model.parameters:
+        if isinstance(self.cross_validate, list) and self.name == "LinearRegression":
             raise JobError(f'{self.name} has no alpha to choose. Write "cross_validate": true, or use Ridge.')
         for role in self.roles:
             if role not in self.model.roles:

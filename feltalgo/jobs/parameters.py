@@ -1,4 +1,4 @@
-"""The init_params that each family of models honours. Any other is refused by name."""
+"""The init_params that each model honours, the networks apart. Any other is refused by name."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -16,46 +16,42 @@ from feltalgo.documents import (
     whole,
 )
 from feltalgo.errors import JobError
+from feltalgo.jobs.catalogue import STATISTICS
 
 COUNT = whole(1, 10**9)
 SEED = whole(0, 2**32 - 1) | NULL
 VERBOSE = whole(0, 100) | BOOLEAN
 N_JOBS = whole(-1024, 1024) | NULL
 _PRIORS = list_of(POSITIVE, least=2)
-_BELOW_ONE = Rule("a number from 0 to below 1", lambda v: FRACTION.holds(v) and v < 1)
 _SHARE = Rule("a share between 0 and 1", lambda v: type(v) is float and 0 < v < 1)
 
 _LINEAR = {"fit_intercept": BOOLEAN, "copy_X": BOOLEAN, "positive": BOOLEAN}
 _SPARSE = _LINEAR | {"alpha": NOT_NEGATIVE, "max_iter": COUNT, "random_state": SEED}
-LINEAR_REGRESSION = _LINEAR | {"n_jobs": N_JOBS, "tol": NOT_NEGATIVE}
 # Every solver aims at the one solution, which we compute directly.
-RIDGE = _SPARSE | {
+_RIDGE = _SPARSE | {
     "solver": one_of("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"),
     "max_iter": COUNT | NULL,
     "tol": NOT_NEGATIVE,
 }
-LASSO = _SPARSE | {
+_LASSO = _SPARSE | {
     "tol": NOT_NEGATIVE,
     "selection": one_of("cyclic", "random"),
     "precompute": BOOLEAN,
     "warm_start": BOOLEAN,
 }
-ELASTIC_NET = LASSO | {"l1_ratio": FRACTION}
-LASSO_LARS = _SPARSE | {
+_LASSO_LARS = _SPARSE | {
     "eps": NOT_NEGATIVE,
     "fit_path": BOOLEAN,
     "jitter": NULL,
     "precompute": one_of("auto", True, False),
     "verbose": VERBOSE,
 }
-RIDGE_CLASSIFIER = RIDGE | {"class_weight": NULL}
-NEAREST_CENTROID = {
+_NEAREST_CENTROID = {
     "metric": one_of("euclidean"),
     "shrink_threshold": POSITIVE | NULL,
     "priors": one_of("uniform", "empirical") | _PRIORS,
 }
-GAUSSIAN_NB = {"priors": _PRIORS | NULL, "var_smoothing": NOT_NEGATIVE}
-DISCRIMINANT = {
+_DISCRIMINANT = {
     "solver": one_of("svd", "lsqr", "eigen"),
     "shrinkage": FRACTION | NULL,
     "priors": _PRIORS | NULL,
@@ -64,7 +60,7 @@ DISCRIMINANT = {
     "tol": NOT_NEGATIVE,
     "covariance_estimator": NULL,
 }
-PCA = {
+_PCA = {
     "n_components": COUNT | _SHARE | NULL,
     "whiten": BOOLEAN,
     "copy": BOOLEAN,
@@ -76,13 +72,12 @@ PCA = {
     "random_state": SEED,
 }
 
-_ITERATIVE = {"max_iter": COUNT, "tol": NOT_NEGATIVE, "verbose": VERBOSE, "warm_start": BOOLEAN}
+ITERATIVE = {"max_iter": COUNT, "tol": NOT_NEGATIVE, "verbose": VERBOSE, "warm_start": BOOLEAN}
+_GLM = ITERATIVE | {"fit_intercept": BOOLEAN, "alpha": NOT_NEGATIVE}
 _NEWTON_SOLVERS = ("auto", "lbfgs", "newton-cg", "newton-cholesky", "newton-cd", "newton-cd-gram")
 # These are the parameters of every supported scikit-learn together, so that a job written for any of them works.
-LOGISTIC = _ITERATIVE | {
-    "fit_intercept": BOOLEAN,
+_LOGISTIC = _GLM | {
     "C": POSITIVE | one_of("deprecated"),
-    "alpha": NOT_NEGATIVE,
     "penalty": one_of("l2", None, "deprecated"),
     "l1_ratio": one_of(0, None),
     "dual": one_of(False, "deprecated"),
@@ -93,53 +88,22 @@ LOGISTIC = _ITERATIVE | {
     "random_state": SEED,
     "n_jobs": N_JOBS,
 }
-POISSON = _ITERATIVE | {
-    "fit_intercept": BOOLEAN,
-    "alpha": NOT_NEGATIVE,
-    "l1_ratio": one_of(0),
-    "solver": one_of(*_NEWTON_SOLVERS),
+RULES = {
+    "LinearRegression": _LINEAR | {"n_jobs": N_JOBS, "tol": NOT_NEGATIVE},
+    "Ridge": _RIDGE,
+    "Lasso": _LASSO,
+    "ElasticNet": _LASSO | {"l1_ratio": FRACTION},
+    "LassoLars": _LASSO_LARS,
+    "NearestCentroid": _NEAREST_CENTROID,
+    "GaussianNB": {"priors": _PRIORS | NULL, "var_smoothing": NOT_NEGATIVE},
+    "LinearDiscriminantAnalysis": _DISCRIMINANT,
+    "RidgeClassifier": _RIDGE | {"class_weight": NULL},
+    "PCA": _PCA,
+    "LogisticRegression": _LOGISTIC,
+    "PoissonRegressor": _GLM | {"l1_ratio": one_of(0), "solver": one_of(*_NEWTON_SOLVERS)},
+    "Summary": {},
+    **{name: {"ddof": one_of(0, 1)} for name in STATISTICS},
 }
-
-_EPOCHS = _ITERATIVE | {
-    "alpha": NOT_NEGATIVE,
-    "n_iter_no_change": COUNT,
-    "shuffle": BOOLEAN,
-    "random_state": SEED,
-    "power_t": NOT_NEGATIVE,
-    "early_stopping": one_of(False),
-    "validation_fraction": FRACTION,
-}
-SGD = _EPOCHS | {
-    "loss": one_of(
-        "hinge", "log_loss", "modified_huber", "squared_hinge", "perceptron", "squared_error", "huber"
-    ),
-    "penalty": one_of("l2", "l1", "elasticnet", None),
-    "l1_ratio": FRACTION,
-    "fit_intercept": BOOLEAN,
-    "tol": NOT_NEGATIVE | NULL,
-    "epsilon": NOT_NEGATIVE,
-    "learning_rate": one_of("optimal", "constant", "invscaling"),
-    "eta0": POSITIVE,
-    "class_weight": object_of(POSITIVE) | NULL,
-    "average": one_of(False),
-    "n_jobs": N_JOBS,
-}
-MLP_CLASSIFIER = _EPOCHS | {
-    "hidden_layer_sizes": list_of(whole(1, 100_000), most=64) | whole(1, 100_000),
-    "activation": one_of("relu", "tanh", "logistic", "identity"),
-    "solver": one_of("adam", "sgd"),
-    "batch_size": COUNT | one_of("auto"),
-    "learning_rate": one_of("constant", "invscaling"),
-    "learning_rate_init": POSITIVE,
-    "max_fun": COUNT,
-    "momentum": FRACTION,
-    "nesterovs_momentum": BOOLEAN,
-    "beta_1": _BELOW_ONE,
-    "beta_2": _BELOW_ONE,
-    "epsilon": POSITIVE,
-}
-MLP_REGRESSOR = MLP_CLASSIFIER | {"loss": one_of("squared_error")}
-STATISTICS = {"ddof": one_of(0, 1)}
 
 
 def logistic_alpha(params: Mapping[str, Any]) -> float:
@@ -162,9 +126,3 @@ def check_together(name: str, params: Mapping[str, Any]) -> None:
                 "'priors' would need each class's own covariance here, which no site sends. Use the 'solver' "
                 "\"svd\" without 'store_covariance'."
             )
-    if (
-        name == "SGDClassifier"
-        and params.get("alpha") == 0
-        and params.get("learning_rate", "optimal") == "optimal"
-    ):
-        raise JobError("'alpha' must be above 0 with the 'learning_rate' \"optimal\". Change one of them.")

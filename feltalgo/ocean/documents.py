@@ -12,6 +12,7 @@ from eth_utils import is_address, to_checksum_address
 from feltalgo.errors import quoted
 from feltalgo.ocean.errors import OceanError, expecting
 from feltalgo.ocean.node import Json, plain_url
+from feltalgo.site import policy_file
 from feltalgo.site.policy import Policy
 
 TRAIN = "/entrypoints/train"
@@ -109,7 +110,7 @@ class Algorithm:
 
     @cached_property
     def policy(self) -> Policy:
-        return Policy.parse(self.policy_text)
+        return policy_file.parse(self.policy_text)
 
     @property
     def image(self) -> str:

@@ -20,7 +20,7 @@ from feltalgo.ocean.node import Json, Node, compact
 from feltalgo.ocean.session import Session
 from feltalgo.ocean.settings import OceanSettings
 from feltalgo.rounds.parties import Progress
-from feltalgo.site.policy import Policy
+from feltalgo.site import policy_file
 
 _PLACEHOLDER = "0x" + "0" * 40
 MAX_POLICY = 60_000
@@ -84,7 +84,7 @@ class Publisher:
     def algorithms(
         self, about: Json, image: str, policy: bytes, policy_url: str, closed: bool, addresses: Path | None
     ) -> None:
-        parsed = Policy.parse(policy)
+        parsed = policy_file.parse(policy)
         if bool(parsed.roster) != closed:
             raise OceanError(
                 "A closed federation needs a roster, and the policy has none. Write it again with one."

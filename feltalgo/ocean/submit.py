@@ -10,7 +10,7 @@ from feltalgo.ocean.parties import OceanAggregator
 from feltalgo.ocean.settings import OceanSettings
 from feltalgo.protocol import archive
 from feltalgo.protocol.keys import PrivateKey
-from feltalgo.protocol.seal import Opened
+from feltalgo.protocol.opening import Opened
 from feltalgo.protocol.total import Admission
 from feltalgo.protocol.update import digest
 from feltalgo.rounds.folder import RunFolder

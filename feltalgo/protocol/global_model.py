@@ -15,9 +15,10 @@ from feltalgo.errors import ProtocolError
 from feltalgo.protocol import framing
 from feltalgo.protocol.keys import PrivateKey
 from feltalgo.protocol.mask import Seed
+from feltalgo.protocol.opening import read_parts
 from feltalgo.protocol.ring import MAX_SITES, ONE, Exact, Floats
 from feltalgo.protocol.seal import MAX_BODY_BYTES
-from feltalgo.protocol.update import Part, read_parts
+from feltalgo.protocol.update import Part
 
 _REMEDY = "Fetch it again."
 

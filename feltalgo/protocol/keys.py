@@ -1,4 +1,4 @@
-"""X25519 keys of the analyst and the aggregator, and libsodium's sealed box."""
+"""The private X25519 keys of the analyst and the aggregator, and their files."""
 
 import os
 import re
@@ -12,33 +12,10 @@ from nacl.exceptions import CryptoError
 from feltalgo import files
 from feltalgo.documents import HEX32, read_small
 from feltalgo.errors import FeltError, ProtocolError
+from feltalgo.protocol.public_key import PublicKey
 
 FORMAT = "feltalgo/key/v1"
 AGGREGATION_VARIABLE = "FELTALGO_AGGREGATION_KEY"
-
-
-@dataclass(frozen=True)
-class PublicKey:
-    raw: bytes
-
-    @classmethod
-    def parse(cls, text: str, what: str) -> "PublicKey":
-        if not HEX32.holds(text):
-            raise ProtocolError(
-                f"{what} must be a public key: the 64 hex digits that `feltalgo keygen` prints."
-            )
-        return cls(bytes.fromhex(text))
-
-    @property
-    def hex(self) -> str:
-        return self.raw.hex()
-
-    def seal(self, message: bytes) -> bytes:
-        """Only the private key opens the result. It does not prove who sent it."""
-        try:
-            return bindings.crypto_box_seal(message, self.raw)
-        except CryptoError:
-            raise ProtocolError("A public key is not usable. Make one with `feltalgo keygen`.") from None
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from typing import BinaryIO
 from feltalgo.documents import TEXT, one_of
 from feltalgo.errors import ProtocolError
 from feltalgo.protocol import global_model
+from feltalgo.protocol.opening import Opened, read_parts, read_terms
 from feltalgo.protocol.ring import MAX_SITES
-from feltalgo.protocol.seal import Opened
-from feltalgo.protocol.update import Part, Terms, read_parts
+from feltalgo.protocol.update import Part, Terms
 
 _DIFFERENCES = {
     "job": "come from different jobs or rounds. Aggregate the updates of one job",
@@ -31,7 +31,7 @@ class Admission:
         """The name of each table's update, by the table's tag."""
 
     def admit(self, update: Opened) -> None:
-        name, terms = update.name, Terms.read(update.header)
+        name, terms = update.name, read_terms(update.header)
         first_name, first = self._first = self._first or (name, terms)
         if terms.agree != first.agree:
             causes = [

@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, BinaryIO
@@ -11,11 +11,11 @@ import numpy as np
 from nacl.signing import SigningKey
 from numpy.typing import ArrayLike, NDArray
 
-from feltalgo.documents import BOOLEAN, HEX32, OBJECT, TEXT, Document, dumps, list_of, object_of, whole
+from feltalgo.documents import dumps
 from feltalgo.protocol import seal
-from feltalgo.protocol.keys import PublicKey
 from feltalgo.protocol.mask import Seed
-from feltalgo.protocol.ring import LIMBS, MAX_SITES, ONE, Exact, Vector
+from feltalgo.protocol.public_key import PublicKey
+from feltalgo.protocol.ring import ONE, Exact, Vector
 
 NAME_BYTES = 512
 _NAMES_AT_A_TIME = 8
@@ -48,25 +48,6 @@ class Part:
         return {"label": self.label, "optional": self.optional, **sizes, **sealed}
 
 
-def read_parts(header: Document, body_size: int, read: Callable[[int], NDArray[np.uint64]]) -> Iterator[Part]:
-    """The parts that a header lists, one at a time. `read` gives the body's next words."""
-    entries = [header.inner(entry) for entry in header.get("parts", list_of(OBJECT))]
-    sizes = [
-        LIMBS * entry.get("wide", whole(1, 1 << 30)) + entry.get("narrow", whole(0, 1 << 30))
-        for entry in entries
-    ]
-    if 8 * sum(sizes) != body_size or len({entry.get("label", HEX32) for entry in entries}) < len(entries):
-        raise header.fault("is truncated or altered")
-    for entry, size in zip(entries, sizes, strict=True):
-        yield Part(
-            entry.values["label"],
-            Vector(read(size), entry.values["wide"]),
-            entry.get("optional", BOOLEAN),
-            entry.get("legend", TEXT),
-            entry.get("names", list_of(TEXT)),
-        )
-
-
 @dataclass(frozen=True)
 class Terms:
     """On what conditions a site lets its update be summed. Only the aggregator reads them."""
@@ -76,15 +57,6 @@ class Terms:
     table: str
     min_sites: int = 2
     roster: Sequence[str] = ()
-
-    @classmethod
-    def read(cls, header: Document) -> "Terms":
-        return cls(
-            header.get("agree", object_of(HEX32)),
-            header.get("table", HEX32),
-            header.get("min_sites", whole(2, MAX_SITES)),
-            sorted(header.get("roster", list_of(HEX32))),
-        )
 
     def to_json(self) -> dict[str, Any]:
         return {"agree": self.agree, "table": self.table, "min_sites": self.min_sites, "roster": self.roster}

@@ -11,7 +11,8 @@ from feltalgo import files
 from feltalgo.aggregator.aggregate import aggregate
 from feltalgo.errors import FeltError
 from feltalgo.jobs.job import Job
-from feltalgo.protocol.keys import PrivateKey, PublicKey
+from feltalgo.protocol.keys import PrivateKey
+from feltalgo.protocol.public_key import PublicKey
 from feltalgo.protocol.state import State
 from feltalgo.rounds.folder import Round, RunFolder
 from feltalgo.rounds.parties import Order, Progress, blaming

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from feltalgo import files
 from feltalgo.errors import FeltError
 from feltalgo.protocol import archive
-from feltalgo.protocol.keys import PublicKey
+from feltalgo.protocol.public_key import PublicKey
 from feltalgo.rounds.folder import Round
 from feltalgo.rounds.parties import Progress
 from feltalgo.service import KEY_VARIABLE, SECRET_VARIABLE, Refusal, is_loopback, require

@@ -9,7 +9,7 @@ from pathlib import Path
 from feltalgo.errors import ProtocolError
 from feltalgo.protocol import RESULT, archive
 from feltalgo.protocol.keys import AGGREGATION_VARIABLE, PrivateKey
-from feltalgo.protocol.seal import Opened
+from feltalgo.protocol.opening import Opened, read_terms
 from feltalgo.protocol.update import Terms
 from feltalgo.service import Refusal
 
@@ -36,7 +36,7 @@ def check(path: Path, key: PrivateKey) -> Terms:
         try:
             update = Opened(file, key, "The upload")
             update.finish()
-            return Terms.read(update.header)
+            return read_terms(update.header)
         except ProtocolError as error:
             raise Refusal(422, str(error)) from None
 

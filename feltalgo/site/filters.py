@@ -59,6 +59,9 @@ class Filter:
         steps = {"clip": self.clip, "round": self.round, "bin": self.bin}
         return {key: value for key, value in steps.items() if value is not None}
 
+    def check(self, name: str, kind: str) -> None:
+        check_edges(name, kind, (*(self.clip or ()), *(self.bin or ())))
+
     def apply(self, values: Floats) -> Floats:
         if self.clip:
             low, high = (None if edge is None else float(position(edge)) for edge in self.clip)

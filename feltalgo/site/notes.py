@@ -67,7 +67,9 @@ def _outcome(view: View, schema: Schema) -> Sums:
         for k, n_rows in zip(schema.class_positions(list(held)), held.values(), strict=True):
             sizes[k] += n_rows if k >= 0 else 0
         # With more rare classes than the schema has beyond this site's own, one of them is not in the model.
-        has_lost_class = sum(len(recoding.values) for recoding in recodings) > int(np.count_nonzero(sizes == 0))
+        has_lost_class = sum(len(recoding.values) for recoding in recodings) > int(
+            np.count_nonzero(sizes == 0)
+        )
     else:
         # In a flag, or a number that is mostly the same, the rows that differ are the events.
         n_rows, values = census.n_rows - census.gaps[place], census.sampled(place)

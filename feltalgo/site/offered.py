@@ -9,7 +9,6 @@ from feltalgo.protocol.ring import Floats
 from feltalgo.rows.cells import Cells, no_category
 from feltalgo.rows.labels import MAX_LEVELS
 from feltalgo.site import floors
-from feltalgo.site.filters import check_edges
 from feltalgo.site.policy import Policy
 from feltalgo.sums.census import Census
 from feltalgo.tables import ColumnError, Table, column_key
@@ -58,7 +57,7 @@ class OfferedColumns:
                     f"The policy filters {quoted(names[i])}, which is text. Its owner must correct that."
                 )
                 raise ColumnError(message, names[i])
-            check_edges(names[i], self.kinds[i], (*(one.clip or ()), *(one.bin or ())))
+            one.check(names[i], self.kinds[i])
 
     def __iter__(self) -> Iterator[Floats]:
         for block in self._cells:

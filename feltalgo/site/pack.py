@@ -1,14 +1,12 @@
 """A packed table: the table's file behind a header with its owner's reading options and secret keys."""
 
 import os
-import shutil
 from dataclasses import dataclass, field
 from typing import Any
 
 from nacl.signing import SigningKey
 
-from feltalgo import files
-from feltalgo.documents import HEX32, OBJECT, Document, dumps
+from feltalgo.documents import HEX32, OBJECT, Document
 from feltalgo.errors import TableError
 from feltalgo.protocol import framing
 from feltalgo.tables import ReadOptions, Table, open_table
@@ -49,24 +47,3 @@ def open_dataset(source: Any, options: ReadOptions | None = None) -> Dataset:
         link_key and bytes.fromhex(link_key),
         header.get("table_hash", HEX32),
     )
-
-
-def pack(
-    table: files.PathLike, out: files.PathLike, options: ReadOptions, link_key: bytes | None = None
-) -> str:
-    """Pack a table with a new signing key, and return that key's public half: the site's entry in a roster."""
-    if framing.kind_of(table):
-        raise TableError(f"{table} is already one of feltalgo's files. Pack the table's own file.")
-    if os.path.lexists(out):
-        raise TableError(f"{out} exists, and may hold a key that a roster lists. Name a new file.")
-    key = SigningKey.generate()
-    header = {
-        "read": options.to_json(),
-        "signing_key": bytes(key).hex(),
-        "link_key": link_key and link_key.hex(),
-        "table_hash": open_table(table, options).digest().hex(),
-    }
-    with files.writing(out, private=True, replace=False) as packed, open(table, "rb") as source:
-        packed.write(framing.start("pack", dumps(header)))
-        shutil.copyfileobj(source, packed)
-    return bytes(key.verify_key).hex()

@@ -1,20 +1,19 @@
 """The data owner's policy. The entrypoint pins it, and nothing in a job can loosen it."""
 
-import hashlib
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-from feltalgo.documents import BOOLEAN, HEX32, OBJECT, TEXT, Document, list_of, object_of, read_small, whole
 from feltalgo.errors import PolicyError, listed, quoted
 from feltalgo.files import PathLike
 from feltalgo.jobs.catalogue import FIXED_QUERIES, canonical
 from feltalgo.jobs.job import Job
-from feltalgo.protocol.keys import PublicKey
-from feltalgo.protocol.ring import MAX_SITES
-from feltalgo.site.filters import Filter
+from feltalgo.protocol.public_key import PublicKey
 from feltalgo.tables.names import column_key
+
+if TYPE_CHECKING:
+    from feltalgo.site.filters import Filter
 
 VERSION = 2
 MIN_ROWS, MIN_COUNT = 10, 3
@@ -43,7 +42,7 @@ class Policy:
     drop: tuple[str, ...] = ()
     complete: tuple[str, ...] = ()
     """No job sees a row with a gap in one of these columns."""
-    filters: Mapping[str, Filter] = field(default_factory=dict)
+    filters: Mapping[str, "Filter"] = field(default_factory=dict)
     weights: bool = False
     analyst_key: PublicKey | None = None
     roster: tuple[str, ...] = ()
@@ -74,79 +73,13 @@ class Policy:
                 "A column that must be complete is not offered. Offer it, or leave it out of --complete."
             )
 
-    @classmethod
-    def parse(cls, raw: bytes) -> "Policy":
-        return cls.read(Document.parse(raw, "The policy", PolicyError, "Write it with `feltalgo policy`."))
-
-    @classmethod
-    def read(cls, policy: Document) -> "Policy":
-        version = policy.format_version("policy", VERSION)
-        policy.allow_only(cls(single_dataset=True, version=version).to_json())
-
-        def key(name: str) -> PublicKey | None:
-            text = policy.get(name, HEX32, None)
-            return text and PublicKey.parse(text, name)
-
-        def names(name: str) -> Any:
-            given = policy.get(name, list_of(TEXT), None)
-            return None if given is None else tuple(given)
-
-        entries = policy.get("filters", object_of(OBJECT), {})
-        filters = {name: Filter.read(policy.inner(entry)) for name, entry in entries.items()}
-        for name, one in filters.items():
-            if one in (Filter(), Filter(clip=(None, None))):
-                raise policy.fault(f"has a filter for {quoted(name)} that changes nothing")
-        if len(set(map(column_key, filters))) < len(filters):
-            raise policy.fault("has two filters for one column")
-        return cls(
-            aggregation_key=key("aggregation_key"),
-            single_dataset=policy.get("single_dataset", BOOLEAN, False),
-            min_sites=policy.get("min_sites", whole(2, MAX_SITES), cls.min_sites),
-            min_rows=policy.get("min_rows", whole(1, 10**9), 0),
-            min_count=policy.get("min_count", whole(1, 1000), 0),
-            learners=names("learners"),
-            columns=names("columns"),
-            drop=names("drop") or (),
-            complete=names("complete") or (),
-            filters=filters,
-            weights=policy.get("weights", BOOLEAN, False),
-            analyst_key=key("analyst_key"),
-            roster=tuple(site.lower() for site in policy.get("roster", list_of(HEX32, most=MAX_SITES), ())),
-            vertical=policy.get("vertical", OBJECT, None),
-            version=version,
-        )
-
-    @classmethod
-    def load(cls, path: PathLike, sha256: str | None = None) -> "Policy":
-        raw = read_small(path, PolicyError)
-        if sha256 is not None and hashlib.sha256(raw).hexdigest() != sha256.lower():
-            raise PolicyError(
-                "The policy is not the one whose SHA-256 the entrypoint pins. Publish them together."
-            )
-        return cls.parse(raw)
-
-    def to_json(self) -> dict[str, Any]:
-        """The keys and their order are part of the format, since a run's identity holds this text."""
-        version_1 = {
-            "format": f"feltalgo/policy/v{self.version}",
-            "aggregation_key": self.aggregation_key and self.aggregation_key.hex,
-            "single_dataset": self.single_dataset,
-            "min_sites": self.min_sites,
-            "min_rows": self.min_rows,
-            "min_count": self.min_count,
-            "learners": self.learners,
-            "columns": self.columns,
-            "drop": self.drop,
-            "filters": {name: one.to_json() for name, one in self.filters.items()},
-            "weights": self.weights,
-            "analyst_key": self.analyst_key and self.analyst_key.hex,
-            "roster": self.roster,
-            "vertical": self.vertical,
-        }
-        return version_1 if self.version == 1 else version_1 | {"complete": self.complete}
+    @staticmethod
+    def load(path: PathLike, sha256: str | None = None) -> "Policy":
+        """The policy in a file, which must have this SHA-256 if one is given."""
+        return import_module("feltalgo.site.policy_file").load(path, sha256)
 
     def dumps(self) -> bytes:
-        return json.dumps(self.to_json(), indent=2).encode() + b"\n"
+        return import_module("feltalgo.site.policy_file").dumps(self)
 
     def allows(self, learner: str) -> bool:
         return self.learners is None or canonical(learner) in map(canonical, self.learners)

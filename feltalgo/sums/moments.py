@@ -111,28 +111,11 @@ class Moments:
         count = ring.exact(self.count)[0]
         centred = self.about_mean()
         sums = (ring.exact(centred.origin) + ring.exact(centred.offset)) * count >> ring.FRACTION_BITS
-        left, right = _pairs(len(sums), self.diagonal)
+        left, right = pairs(len(sums), self.diagonal)
         scatter = ring.exact(self.scatter if self.diagonal else self.scatter[left, right])
         return np.concatenate(
-            [np.array([count], object), sums, scatter + _from_means(sums, count, left, right)]
+            [np.array([count], object), sums, scatter + from_means(sums, count, left, right)]
         )
-
-    @classmethod
-    def from_ring(cls, values: Exact, width: int, *, diagonal: bool = False) -> "Moments":
-        count, sums = values[0], values[1 : 1 + width]
-        if count <= 0:
-            return cls.empty(width, diagonal=diagonal)
-        left, right = _pairs(width, diagonal)
-        means = (sums << ring.FRACTION_BITS) // count
-        origin = ring.real(means)
-        products = ring.real(values[1 + width :] - _from_means(sums, count, left, right))
-        # All that is left of a constant column is the ring's own rounding.
-        varies = products[left == right] > 2.0**-170 * (1 + np.abs(origin))
-        scatter = products = products * (varies[left] & varies[right])
-        if not diagonal:
-            scatter = np.empty((width, width))
-            scatter[left, right] = scatter[right, left] = products
-        return cls(count / ring.ONE, origin, ring.real(means - ring.exact(origin)), scatter)
 
     @staticmethod
     def ring_size(width: int, diagonal: bool) -> int:
@@ -171,11 +154,11 @@ def _of_one_hot(X: OneHot, others: tuple[Any, ...], weights: Floats | None, diag
     return replace(found, count=known.count)
 
 
-def _pairs(width: int, diagonal: bool) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def pairs(width: int, diagonal: bool) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     return (np.arange(width), np.arange(width)) if diagonal else np.triu_indices(width)
 
 
-def _from_means(sums: Exact, count: int, left: NDArray[np.int64], right: NDArray[np.int64]) -> Exact:
+def from_means(sums: Exact, count: int, left: NDArray[np.int64], right: NDArray[np.int64]) -> Exact:
     """count * mean * mean: how far a raw sum of products is from a centred one."""
     if not count:
         return np.zeros(len(left), object)

@@ -10,9 +10,26 @@ from numpy.typing import NDArray
 from feltalgo.documents import BOOLEAN, OBJECT, TEXT, Document, list_of, one_of, whole
 from feltalgo.protocol import ring
 from feltalgo.protocol.global_model import Summed
-from feltalgo.protocol.ring import Floats
+from feltalgo.protocol.ring import Exact, Floats
 from feltalgo.sums.layout import Sums, Tensor
-from feltalgo.sums.moments import Moments
+from feltalgo.sums.moments import Moments, from_means, pairs
+
+
+def moments_from_ring(values: Exact, width: int, *, diagonal: bool = False) -> Moments:
+    count, sums = values[0], values[1 : 1 + width]
+    if count <= 0:
+        return Moments.empty(width, diagonal=diagonal)
+    left, right = pairs(width, diagonal)
+    means = (sums << ring.FRACTION_BITS) // count
+    origin = ring.real(means)
+    products = ring.real(values[1 + width :] - from_means(sums, count, left, right))
+    # All that is left of a constant column is the ring's own rounding.
+    varies = products[left == right] > 2.0**-170 * (1 + np.abs(origin))
+    scatter = products = products * (varies[left] & varies[right])
+    if not diagonal:
+        scatter = np.empty((width, width))
+        scatter[left, right] = scatter[right, left] = products
+    return Moments(count / ring.ONE, origin, ring.real(means - ring.exact(origin)), scatter)
 
 
 def from_ring(part: Summed) -> dict[str, Any]:
@@ -31,7 +48,7 @@ def from_ring(part: Summed) -> dict[str, Any]:
         shape = entry.get("shape", list_of(whole(0, 1 << 30), least=int(kind == "moments"), most=8))
         if kind == "moments":
             width, diagonal = shape[0], len(shape) == 1
-            sums[name] = Moments.from_ring(
+            sums[name] = moments_from_ring(
                 take(entry, Moments.ring_size(width, diagonal)), width, diagonal=diagonal
             )
             continue
