@@ -118,16 +118,22 @@ def _separator(text: str, options: ReadOptions) -> str:
         if not rows or (width := header.usual_width(reversed(rows))) == 1:
             return 0, 0
         kinds = [values.kind_of_cell(cell) for cell in rows[-1]]
-        return sum(len(row) == width for row in rows), -kinds.count("text") / len(kinds)
+        return [len(row) for row in rows].count(width), -kinds.count("text") / len(kinds)
 
     fits = {separator: fit(separator) for separator in SEPARATORS if separator in text}
     best = max(fits, key=fits.__getitem__, default=",")
-    if best == "," and fits.get(best, (0, 0))[0]:
-        # One column of numbers with decimal commas, under a name or on the owner's word.
-        first, *rest = text.split("\n", 40)[:-1]
-        is_one = "," not in first or options.decimal == ","
-        return ";" if is_one and all(values.kind_of_cell(line.strip()) != "text" for line in rest) else ","
-    return best if fits.get(best, (0, 0))[0] else ","
+    n_alike, _ = fits.get(best, (0, 0))
+    if not n_alike:
+        return ","
+    return ";" if best == "," and _is_one_column(text, options) else best
+
+
+def _is_one_column(text: str, options: ReadOptions) -> bool:
+    """Whether the commas are decimal marks in one column of numbers, under a name or on the owner's word."""
+    first, *rest = text.split("\n", 40)[:-1]
+    if "," in first and options.decimal != ",":
+        return False
+    return all(values.kind_of_cell(line.strip()) != "text" for line in rest)
 
 
 def _blocks(

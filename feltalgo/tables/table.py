@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -86,7 +85,7 @@ class Table:
         self.names_by_position = tuple(self._names.values())  # Unlike `names`, this keeps a repeated name.
         self._kinds: dict[str, Kind] = {self._named(name)[0]: "number" for name in options.numbers}
         self._kinds |= {self._named(name)[0]: "text" for name in options.text}
-        self._settled = set(self._kinds)
+        self._settled = set(self._kinds)  # Columns whose kind the owner has given.
 
     def kind(self, name: str) -> Kind:
         column = self._column(name)
@@ -167,9 +166,11 @@ class Table:
     def _loaders(self) -> Iterator[Loader]:
         """The first block, which is all of a small table, is parsed once and kept."""
         loaders = self._source.loaders()
-        for load in islice(loaders, 1):
-            first = self._first = self._first or self._load(load, {}, is_first=True)
-            yield partial(lambda block, _numbers: block, first)
+        load_first = next(loaders, None)
+        if load_first is None:
+            return
+        first = self._first = self._first or self._load(load_first, {}, is_first=True)
+        yield lambda _numbers: first
         for load in loaders:
             yield partial(self._load, load)
 
@@ -206,14 +207,17 @@ class Table:
             if block is None:
                 break
             for cells in block.cells:
-                held = self._samples.get(cells.name, cells.clear())
-                if len(held) < SAMPLE:
-                    self._samples[cells.name] = held.append(values.first_values(cells, SAMPLE - len(held)))
-                if self._samples[cells.name].is_empty() and cells.dtype == pl.String:
-                    words = ["None", "none", "NONE", *self._not_gaps.get(cells.name, ())]
-                    if cells.str.strip_chars().is_in(words).any():
-                        self._has_words.add(cells.name)
+                self._add_to_sample(cells)
         return self._samples.get(column, pl.Series(dtype=pl.String))
+
+    def _add_to_sample(self, cells: pl.Series) -> None:
+        held = self._samples.setdefault(cells.name, cells.clear())
+        if len(held) < SAMPLE:
+            held.append(values.first_values(cells, SAMPLE - len(held)))
+        if held.is_empty() and cells.dtype == pl.String:
+            words = ["None", "none", "NONE", *self._not_gaps.get(cells.name, ())]
+            if cells.str.strip_chars().is_in(words).any():
+                self._has_words.add(cells.name)
 
     def _has_rows(self) -> bool:
         if any(len(self._sample(column, 1)) for column in self._names) or self._has_words:
@@ -258,7 +262,7 @@ class Table:
             return True
         if len(cells) < SAMPLE or not all(map(str.isdecimal, cells)):
             return False
-        if self._first.unit == "row" and codes.fixed_width(cells):
+        if self._first.unit != "line" and codes.fixed_width(cells):
             return any(codes.first_code(load({}).cells[column]) is not None for load in self._loaders())
         return codes.first_code(self._first.cells[column]) is not None
 
