@@ -53,23 +53,19 @@ def _decoded(file: File, options: ReadOptions, size: int, skip: int = 0) -> Iter
     is_utf16 = file.start.startswith(_UTF16_MARKS) and not file.start.startswith(codecs.BOM_UTF32_LE)
     encoding = "utf-16" if is_utf16 else options.encoding
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
+    has_zeros = False
     try:
         for chunk in file.chunks(size):
             text = decoder.decode(chunk)
-            if "\0" in text:
-                raise TableError(
-                    f"The table is not Parquet, xlsx or text in {encoding}: it holds zero bytes. Save it as one "
-                    "of these; or, if it is UTF-16, " + options.advice("--encoding utf-16-le")
-                )
+            if has_zeros := "\0" in text:
+                raise UnicodeError
             yield text[skip:]
             skip = max(0, skip - len(text))
         yield decoder.decode(b"", final=True)[skip:]
     except UnicodeError:
-        raise TableError(
-            f"The table is not Parquet, xlsx or text in {encoding}. Save it as one of these; or, to name "
-            "its encoding (cp1252 is that of Windows in western Europe), "
-            + options.advice("--encoding cp1252")
-        ) from None
+        from feltalgo.tables import faults
+
+        raise faults.no_text(encoding, options, has_zeros=has_zeros) from None
 
 
 def _head(file: File, options: ReadOptions) -> tuple[str, int, bool]:

@@ -1,4 +1,4 @@
-"""The errors for a column that cannot be read. None of them quotes a cell."""
+"""The errors for a column or a text that cannot be read. None of them quotes a cell."""
 
 import math
 import re
@@ -7,9 +7,9 @@ from datetime import date
 
 import polars as pl
 
-from feltalgo.errors import quoted
-from feltalgo.tables import values
-from feltalgo.tables.names import ColumnError
+from feltalgo.errors import TableError, quoted
+from feltalgo.tables import codes, values
+from feltalgo.tables.names import ColumnError, column_key
 from feltalgo.tables.options import ReadOptions
 from feltalgo.tables.source import Block
 from feltalgo.tables.values import Reading
@@ -20,6 +20,25 @@ def flag(name: str, value: str) -> str:
     value = " ".join(value.split())  # Names match whatever their spaces and line breaks.
     typed = shlex.quote(value if value.isprintable() else repr(value)[1:-1])
     return f"{name}={typed}" if value.startswith("-") else f"{name} {typed}"
+
+
+def no_text(encoding: str, options: ReadOptions, *, has_zeros: bool) -> TableError:
+    if has_zeros:
+        remedy = "since it holds zero bytes as UTF-16 does, " + options.advice("--encoding utf-16-le")
+    else:
+        advice = options.advice("--encoding cp1252")
+        remedy = f"to name its encoding (cp1252 is that of Windows in western Europe), {advice}"
+    return TableError(
+        f"The table is not Parquet, xlsx or text in {encoding}. Save it as one of these; or, {remedy}"
+    )
+
+
+def bad_name(column: str, name: str, longest: int, options: ReadOptions) -> TableError:
+    fault = f"a name of more than {longest:,} characters" if column_key(name) else "no name"
+    return TableError(
+        f"Column {int(column) + 1} has {fault}. Name it in the header; or, if that row is no header, "
+        + options.advice("--no-header", "--skip-lines N")
+    )
 
 
 def bad_cell(
@@ -83,8 +102,13 @@ def no_order(name: str, options: ReadOptions) -> ColumnError:
     )
 
 
-def late_code(name: str, place: str, options: ReadOptions) -> ColumnError:
-    return ColumnError(
+def refuse_late_code(name: str, column: str, block: Block, options: ReadOptions) -> None:
+    """Raise if a column that was taken for numbers has a leading zero in `block`, which holds it as text."""
+    row = codes.first_code(block.cells[column])
+    if row is None:
+        return
+    place = block.place(row)
+    raise ColumnError(
         f"Column {quoted(name)}, {place}: the cell has a leading zero, as a code has, but the cells far above it "
         "look like numbers. To settle it, " + options.advice(flag("--text", name), flag("--number", name)),
         name,

@@ -244,11 +244,9 @@ class Table:
                 if (labels == labels.floor()).all():
                     continue
             if not 0 < len(column_key(name)) <= MAX_NAME:
-                fault = f"a name of more than {MAX_NAME:,} characters" if column_key(name) else "no name"
-                raise TableError(
-                    f"Column {int(column) + 1} has {fault}. Name it in the header; or, if that row is no "
-                    "header, " + self._options.advice("--no-header", "--skip-lines N")
-                )
+                from feltalgo.tables import faults
+
+                raise faults.bad_name(column, name, MAX_NAME, self._options)
             names[column] = name
         return names
 
@@ -274,6 +272,8 @@ class Table:
             raise faults.opaque(self._names[column])
         if kind == "text" or sample.dtype != pl.String:
             return Reading(kind)
+        if kind == "boolean":
+            return Reading(kind, is_flag=True)
         if kind == "date":
             return Reading(kind, day_first=self._is_day_first(column), latest_year=self._options.latest_year)
         cells = sample.to_list()
@@ -315,7 +315,9 @@ class Table:
             for column, (_, reading) in plan.items():
                 converted = self._converted(stored[column], reading, block)
                 if reading.code_width and codes.has_fewer_digits(converted, reading.code_width):
-                    self._refuse_late_code(column, load({}))
+                    from feltalgo.tables import faults
+
+                    faults.refuse_late_code(self._names[column], column, load({}), self._options)
                 columns.append(converted)
             frame = self._without_empty_rows(pl.DataFrame(columns, height=block.cells.height), block.cells)
             # The names come last, as polars takes some, such as * and ^a$, for patterns.
@@ -341,13 +343,6 @@ class Table:
 
             return owner_gaps.blank(converted, self._gaps[cells.name])
         return converted
-
-    def _refuse_late_code(self, column: str, block: Block) -> None:
-        row = codes.first_code(block.cells[column])
-        if row is not None:
-            from feltalgo.tables import faults
-
-            raise faults.late_code(self._names[column], block.place(row), self._options)
 
     def _without_empty_rows(self, frame: pl.DataFrame, cells: pl.DataFrame) -> pl.DataFrame:
         if self._keep_empty_rows or len(self._names) == 1:  # In one column, an empty line is a gap.
