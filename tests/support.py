@@ -77,6 +77,11 @@ class ByHand:
         self.analyst.save(self.analyst_file)
         self.aggregator.save(self.aggregator_file)
 
+    @property
+    def trusted(self):
+        """The training command's flags for the trusted level."""
+        return "--aggregation-key", self.aggregator.public.hex, "--weights"
+
     def folder(self, files):
         """A new job's inputs, from names and their bytes, text, frame or file."""
         self._count += 1

@@ -22,10 +22,14 @@ LAYERS = [
     "documents outputs",
     "protocol tables",
     "rows",
-    "learners",
-    "jobs",
+    "sums jobs",
+    "estimators",
+    "solvers",
+    "queries",
+    "site aggregator learners",
     "models",
-    "rounds report export",
+    "analyst report export",
+    "rounds",
     "ocean service vertical",
     "api",
     "cli __init__",
@@ -47,6 +51,13 @@ def test_imports_point_one_way():
         own = path.relative_to(ROOT).with_suffix("").parts[1]
         for other in {name.split(".")[1] for name in imports(path) if name.startswith("feltalgo.")}:
             assert other == own or layer[other] < layer[own], f"{path} imports {other}"
+
+
+def test_nothing_that_runs_at_a_site_imports_a_learner():
+    """The layers say so of import statements. This covers modules that are imported by name too."""
+    for folder in ("site", "queries", "sums", "rows", "jobs", "solvers", "estimators", "tables", "protocol"):
+        for path in (ROOT / "feltalgo" / folder).glob("*.py"):
+            assert not re.search(r"feltalgo\.(learners\.\w|analyst)", path.read_text()), path
 
 
 def block(page, heading, language):

@@ -147,9 +147,9 @@ class PooledProfile:
         answers = self._as_answers(key, sums["values"]) if kinds == ["number", "category"] else []
         if len(kinds) > 1 and not answers:
             raise TableError(
-                f"Column {quoted(name)} is a {kinds[0]} at some sites and a {kinds[1]} at others. Save it alike, or "
-                'list it under "exclude". If its numbers are codes, say which level each is under "same_levels", or '
-                'list it under "categories" with null for its levels.'
+                f"Column {quoted(name)} is a {kinds[0]} at some sites and a {kinds[1]} at others. Save it alike, "
+                f'or list it under "exclude". If its numbers are codes, have it read with --text {quoted(name)}, or '
+                'list it under "categories" with null for its levels; "same_levels" can then say which are the same.'
             )
         if "category" in kinds:
             found = self._job.categories.get(key) or self._levels(name, answers)

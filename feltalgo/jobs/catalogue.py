@@ -28,7 +28,7 @@ class Entry:
     rounds: int = 1
     """The most rounds to spend by default, the profile apart."""
     options: tuple[str, ...] = ()
-    """Which of the job's "average", "cross_validate", "inference" and "weighting" may apply."""
+    """Which of the job's "method", "cross_validate", "inference" and "weighting" may apply."""
     roles: tuple[str, ...] = ()
     """Which roles of columns it takes beside the target."""
     alpha: float | None = None
@@ -44,11 +44,11 @@ class Entry:
 _RESULTS = "feltalgo.estimators.results"
 _STATISTIC = Entry("target", "target moments", "statistics.Statistics", _RESULTS, predicts=False)
 _REGRESSOR = Entry("regression", "moments", "regressors.Regressor", alpha=1.0, vertical=True)
-_REGRESSOR = replace(_REGRESSOR, options=("average", "cross_validate", "inference"))
+_REGRESSOR = replace(_REGRESSOR, options=("method", "cross_validate", "inference"))
 _BY_CLASS = Entry("classification", "class variances", "classifiers.Classifier", vertical=True)
-_LINEAR_BY_CLASS = replace(_BY_CLASS, query="class moments", options=("average",))
+_LINEAR_BY_CLASS = replace(_BY_CLASS, query="class moments", options=("method",))
 _GLM = Entry(
-    "regression", "moments", "", later_query="loss", rounds=12, options=("average", "inference"), alpha=1.0
+    "regression", "moments", "", later_query="loss", rounds=12, options=("method", "inference"), alpha=1.0
 )
 _NETWORK = Entry(
     "classification",

@@ -44,10 +44,10 @@ _COLUMN = (
 _LABEL = TEXT | NUMBER | BOOLEAN
 _NAMES = list_of(TEXT, least=1, most=16)
 _NEEDS = {
-    "average": '"method" needs a linear model or a network',
-    "cross_validate": '"cross_validate" needs a regressor that is solved from moments',
-    "inference": '"inference" needs an unpenalised, unweighted and unconstrained linear, logistic or Poisson fit',
-    "weighting": '"weighting" needs "method": "average"',
+    "method": "there are no linear weights to average",
+    "cross_validate": "it needs a regressor that is solved from moments",
+    "inference": "it needs an unpenalised, unweighted and unconstrained linear, logistic or Poisson fit",
+    "weighting": 'it needs "method": "average"',
 }
 
 
@@ -211,7 +211,7 @@ class Job:
             module.check_together(self.name, self.params)
         options = self._options()
         asked = {
-            "average": self.average,
+            "method": self.average,
             "cross_validate": self.cross_validate,
             "inference": self.inference,
             "weighting": self.equal_weights,
@@ -219,7 +219,7 @@ class Job:
         for option, is_asked in asked.items():
             if is_asked and option not in options:
                 raise JobError(
-                    f"An option does not apply to {self.name} as this job has it: {_NEEDS[option]}. Remove it."
+                    f'"{option}" does not apply to {self.name} as this job has it: {_NEEDS[option]}. Remove it.'
                 )
         if isinstance(self.cross_validate, list) and self.name == "LinearRegression":
             raise JobError(f'{self.name} has no alpha to choose. Write "cross_validate": true, or use Ridge.')
@@ -234,8 +234,8 @@ class Job:
     def _options(self) -> set[str]:
         """Which of the job's options apply to its model, with these parameters."""
         options = set(self.model.options)
-        if "weighting" in options or (self.average and "average" in options):
-            return {"average", "weighting"} | (options if self.plugin else set())
+        if "weighting" in options or (self.average and "method" in options):
+            return {"method", "weighting"} | (options if self.plugin else set())
         is_plain = (
             self.is_unpenalised and not self.params.get("positive") and not self.params.get("class_weight")
         )

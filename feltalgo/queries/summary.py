@@ -36,7 +36,8 @@ class Summary(Query):
         return {
             "n_rows": sampler.n_rows,
             "levels": _level_counts(source, schema),
-            "histograms": Tensor(np.concatenate([np.empty(0), *counts]), narrow=True),
+            # The grids are of one length, unless the request has made some longer.
+            "histograms": Tensor(np.concatenate(counts) if self.request else np.array(counts), narrow=True),
             **pairs.standardised(columns, source.min_count),
         }
 

@@ -122,7 +122,7 @@ class Policy:
 
     def _check_level(self, job: Job) -> None:
         if job.model.query not in FIXED_QUERIES:
-            self.check_weights(f"{job.name} is fitted at the site")
+            self.check_weights(f"{job.name} runs its own training at the site")
         if job.average:
             self.check_weights('"method": "average" fits a model at the site')
         if job.cross_validate:

@@ -108,7 +108,8 @@ def _roles(table: Table, job: Job) -> dict[str, str]:
 def _find(column: str | int, table: Table) -> str:
     if isinstance(column, str):
         return find_columns([column], table.names)[0]
-    found = {table.names[column]} if -len(table.names) <= column < len(table.names) else set()
+    names = table.names_by_position
+    found = set(find_columns([names[column]], table.names)) if -len(names) <= column < len(names) else set()
     if not isinstance(column, Position):
         found |= {str(column)} & set(table.names)  # Such as a year.
     if len(found) > 1:
@@ -119,6 +120,6 @@ def _find(column: str | int, table: Table) -> str:
     if found:
         return found.pop()
     raise TableError(
-        f"The table has no column {column}: its {len(table.names)} columns count from 0, or back from -1. "
+        f"The table has no column {column}: its {len(names)} columns count from 0, or back from -1. "
         "Correct the job."
     )

@@ -17,12 +17,12 @@ from nacl import bindings as sodium
 from nacl import public, utils
 
 import feltalgo
-from feltalgo.site.pack import open_dataset
 from feltalgo.protocol import ring
 from feltalgo.protocol.keys import PrivateKey
 from feltalgo.protocol.mask import Seed
 from feltalgo.protocol.state import State
 from feltalgo.protocol.update import digest, table_tag
+from feltalgo.site.pack import open_dataset
 from tests.formats.stored import AGGREGATOR, ANALYST, STORED, copy_of, finished_work
 from tests.support import job, run
 

@@ -1,11 +1,14 @@
 """`train` and `aggregate` as Ocean runs them, and the bad input that they refuse."""
 
+import importlib.util
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 import tarfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,6 +20,7 @@ from feltalgo.cli import main
 from feltalgo.protocol.keys import PrivateKey
 from tests.support import bundled, command, cut, job
 
+ROOT = Path(__file__).parents[2]
 RIDGE = job("Ridge", -1)
 TABLE = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 3)), columns=["a", "b", "y"])
 
@@ -63,13 +67,54 @@ def imported_by(*args):
     return set(done.stdout.split())
 
 
-@pytest.mark.parametrize("name", ["Ridge", "Lasso", "GaussianNB", "LogisticRegression", "PCA", "Std"])
-def test_training_imports_no_scikit_learn_and_nothing_of_the_analysts(by_hand, name):
-    document = json.dumps(job(name, -1, public_key=by_hand.analyst.public.hex))
+def imported_by_train(by_hand, asked, *flags):
+    document = json.dumps({"public_key": by_hand.analyst.public.hex, **asked})
     inputs = by_hand.folder({"algoCustomData.json": document, "table": bundled("wine")})
-    modules = imported_by("train", "--inputs", inputs, "--outputs", inputs.parent, "--single-dataset")
-    ours = {f"feltalgo.{name}" for name in ("ocean", "service", "vertical", "rounds", "models", "api")}
-    assert not modules & {"sklearn", "scipy", "pandas", "httpx", *ours}
+    return imported_by("train", "--inputs", inputs, "--outputs", inputs.parent, *flags)
+
+
+def test_fixed_sums_take_the_same_few_lines_of_code_for_every_model(by_hand):
+    flags = ("--aggregation-key", by_hand.aggregator.public.hex)
+    names = [
+        "Ridge",
+        "Lasso",
+        "GaussianNB",
+        "LogisticRegression",
+        "PoissonRegressor",
+        "PCA",
+        "Std",
+    ]
+    first, *others = (imported_by_train(by_hand, job(name, -1), *flags) for name in names)
+    ours = {name for name in first if name.startswith("feltalgo")}
+    assert all({name for name in modules if name.startswith("feltalgo")} == ours for modules in others)
+    assert not set.union(first, *others) & {"sklearn", "scipy", "pandas", "httpx"}
+    paths = [Path(importlib.util.find_spec(name).origin) for name in ours]
+    assert sum(len(path.read_text().splitlines()) for path in paths) <= 5745
+    # The map of the code lists each of them for the owner to read.
+    reading = (ROOT / "docs" / "code-map.md").read_text().partition("## Auditing")[2].partition("\n## ")[0]
+    listed = {
+        f"{folder}{name}"
+        for line in reading.splitlines()
+        for folder in re.findall(r"`(\w+/)`", line) or [""]
+        for name in re.findall(r"`(\w+\.py)`", line)
+    }
+    to_read = {path.relative_to(ROOT / "feltalgo").as_posix() for path in paths if path.name != "__init__.py"}
+    assert to_read <= listed
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        job("MLPClassifier", -1, {"max_iter": 1}),
+        job("LogisticRegression", -1, method="average"),
+        job("Lasso", 0, method="average"),
+        job("Ridge", 0, cross_validate=True),
+    ],
+)
+def test_a_trusted_site_imports_nothing_of_the_analysts(by_hand, asked):
+    modules = imported_by_train(by_hand, asked, *by_hand.trusted)
+    theirs = ("learners", "analyst", "ocean", "service", "vertical", "rounds", "models", "api")
+    assert "feltalgo.site.trusted" in modules and not modules & {f"feltalgo.{name}" for name in theirs}
 
 
 def test_aggregation_imports_no_learner_and_no_table_reader(by_hand):
@@ -121,7 +166,7 @@ def test_one_dataset_only_where_the_entrypoint_says_so(by_hand, refused):
         (RIDGE, TABLE.assign(a=TABLE.a.mask(TABLE.a > 0)), "Column 'a' has gaps"),
         (RIDGE, TABLE.assign(y=["low", "high"] * 20), "Column 'y' is text"),
         (RIDGE, TABLE.assign(a=[f"person {i}" for i in range(40)]), "Column 'a' is an id"),
-        (job("GaussianNB", -1), TABLE, "Column 'y' is an id, free text or a measurement"),
+        (job("GaussianNB", -1), TABLE, "If it is a measurement, use a regressor"),
         (job("GaussianNB", -1), TABLE.assign(y=[0.5, 1.5] * 20), "Column 'y' does not hold classes"),
         (job("GaussianNB", -1), TABLE.assign(y=1), 'one class here. List all under "classes"'),
         (
@@ -160,7 +205,9 @@ def test_one_dataset_only_where_the_entrypoint_says_so(by_hand, refused):
     ],
 )
 def test_train_refuses(by_hand, refused, document, inputs, words):
-    assert words in refused(by_hand.train(document, inputs))
+    needs_weights = "method" in document or "MLP" in document["model_definition"]["model_name"]
+    for flags in [by_hand.trusted] if needs_weights else [(), by_hand.trusted]:
+        assert words in refused(by_hand.train(document, inputs, *flags))
 
 
 def test_aggregate_refuses_a_wrong_set_of_updates(by_hand, refused):
@@ -201,7 +248,7 @@ def test_aggregate_refuses_a_damaged_update(by_hand, refused):
         as_tar(second)[:3000],
     ]:
         assert "altered" in refused(by_hand.aggregate([first, damaged]))
-    assert "format version 2" in refused(by_hand.aggregate([first, raw.replace(b"/v1\n", b"/v2\n", 1)]))
+    assert "format version 3" in refused(by_hand.aggregate([first, raw.replace(b"/v2\n", b"/v3\n", 1)]))
 
 
 def test_a_damaged_or_newer_model_is_refused(by_hand):
@@ -211,8 +258,8 @@ def test_a_damaged_or_newer_model_is_refused(by_hand):
     for damaged, words in [
         (raw[:-50] + bytes([raw[-50] ^ 1]) + raw[-49:], "truncated or altered"),
         (raw[:-1], "truncated or altered"),
-        (raw.replace(b"/v1\n", b"/v7\n", 1), "format version 7"),
-        (alone.read_bytes().replace(b"model/v1", b"model/v2"), "format version 2"),
+        (raw.replace(b"/v2\n", b"/v7\n", 1), "format version 7"),
+        (alone.read_bytes().replace(b"model/v2", b"model/v3"), "format version 3"),
         (alone.read_bytes()[:-20], "not valid JSON"),
     ]:
         path.write_bytes(damaged)

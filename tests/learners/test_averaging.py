@@ -3,9 +3,7 @@
 import numpy as np
 import pytest
 
-import feltalgo
-from feltalgo.learners import epochs
-from feltalgo.protocol.keys import PublicKey
+from feltalgo.queries import local_training
 from feltalgo.tables import source
 from tests.pooled import ESTIMATORS, TO_THE_OPTIMUM, pooled
 from tests.support import bundled, cut, job, public, run
@@ -23,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 )
 def test_an_average_is_that_of_the_sites_own_fits(by_hand, name, table, weighting):
     sites = cut(bundled(table), (5, 3, 2))
-    model = by_hand.model(job(name, -1, method="average", weighting=weighting), sites)
+    model = by_hand.model(job(name, -1, method="average", weighting=weighting), sites, *by_hand.trusted)
     params = TO_THE_OPTIMUM if name in ("LogisticRegression", "PoissonRegressor") else {}
     fits = [ESTIMATORS[name](**params).fit(site.iloc[:, :-1], site.target) for site in sites]
     weights = [len(site) if weighting == "rows" else 1 for site in sites]
@@ -42,13 +40,13 @@ def held_out(table):
 )
 def test_one_pass_gives_a_usable_classifier(by_hand, name, least):
     train, X, y = held_out(bundled("digits"))
-    assert by_hand.model(job(name, -1), cut(train)).score(X, y) > least
+    assert by_hand.model(job(name, -1), cut(train), *by_hand.trusted).score(X, y) > least
 
 
 def test_one_pass_gives_a_usable_regressor(by_hand):
     table = bundled("diabetes")
     train, X, y = held_out((table - table.mean()) / table.std())
-    model = by_hand.model(job("MLPRegressor", -1, {"hidden_layer_sizes": [20]}), cut(train))
+    model = by_hand.model(job("MLPRegressor", -1, {"hidden_layer_sizes": [20]}), cut(train), *by_hand.trusted)
     assert model.hidden_layer_sizes == (20,)
     assert model.score(X, y) > ESTIMATORS["Ridge"]().fit(train.iloc[:, :-1], train.target).score(X, y) - 0.1
 
@@ -75,7 +73,7 @@ def test_more_rounds_take_a_network_beyond_its_linear_start():
 
 
 def test_a_sorted_table_larger_than_memory_is_trained_on_every_row(monkeypatch):
-    monkeypatch.setattr(epochs, "_CELLS_IN_MEMORY", 30_000)
+    monkeypatch.setattr(local_training, "_CELLS_IN_MEMORY", 30_000)
     monkeypatch.setattr(source, "BLOCK_BYTES", 1 << 15)
     train, X, y = held_out(bundled("digits"))
     sites = [site.sort_values("target") for site in cut(train, (1, 1))]
@@ -83,23 +81,40 @@ def test_a_sorted_table_larger_than_memory_is_trained_on_every_row(monkeypatch):
     assert 3 * len(train) < model.t_ < 5 * len(train) and model.score(X, y) > 0.88
 
 
-def test_sites_that_accept_no_weights_get_one_round_of_training():
-    policy = feltalgo.Policy(aggregation_key=PublicKey(bytes(32)))
+@pytest.mark.parametrize("listed", [[0, 1, 2, 9], [-1, 0, 1, 2]])
+@pytest.mark.parametrize("n_held", [2, 3])
+@pytest.mark.parametrize(
+    ("name", "more"),
+    [
+        ("LogisticRegression", {}),
+        ("SGDClassifier", {}),
+        ("MLPClassifier", {}),
+        ("RidgeClassifier", {"method": "average"}),
+    ],
+)
+def test_a_listed_class_that_no_site_has_is_not_in_the_model(by_hand, name, more, n_held, listed):
+    table = bundled("iris").query(f"target < {n_held}")
+    table.iloc[:, :-1] -= table.iloc[:, :-1].mean()
+    asked, sites = job(name, "target", classes=listed, **more), cut(table)
+    for model in (run(asked, sites), by_hand.model(asked, sites, *by_hand.trusted)):
+        assert model.classes_.tolist() == list(range(n_held))
+        assert model.score(table.iloc[:, :-1], table.target) > 0.75
+
+
+def test_a_site_without_a_target_adds_nothing_to_a_network():
     train, X, y = held_out(bundled("wine"))
-    model = run(job("MLPClassifier", "target", rounds=9), cut(train), policy=policy)
-    assert model.report_["rounds"] == 2 and "only one round" in model.report_["warnings"][0]
-    assert model.score(X, y) > 0.9
+    sites = [*cut(train), train[:30].assign(target=np.nan)]
+    model = run(job("MLPClassifier", "target", rounds=3), sites)
+    assert model.report_["n_rows"] == len(train) and model.score(X, y) > 0.9
 
 
 def test_a_network_is_sealed_in_8_1_bytes_a_weight(by_hand):
     asked = job("MLPClassifier", -1, {"hidden_layer_sizes": [1000, 200], "max_iter": 1})
-    (update,) = by_hand.updates(asked, [bundled("digits")[:200]])
+    (update,) = by_hand.updates(asked, [bundled("digits")[:200]], *by_hand.trusted)
     assert update.stat().st_size < 8.1 * (65 * 1000 + 1001 * 200 + 201 * 10)
 
 
-@pytest.mark.parametrize("weights", [False, True])
-def test_a_network_scales_a_large_target_even_with_one_round_of_training(weights):
-    policy = feltalgo.Policy(aggregation_key=PublicKey(bytes(32)), weights=weights)
+def test_a_network_scales_a_large_target_even_with_one_round_of_training():
     train, X, y = held_out(public("AER", "HousePrices").iloc[:, ::-1])
     sites = cut(train.assign(lotsize=train.lotsize.mask(train.index % 9 == 0)))
-    assert run(job("MLPRegressor", "price", rounds=2), sites, policy=policy).score(X, y) > 0.5
+    assert run(job("MLPRegressor", "price", rounds=2), sites).score(X, y) > 0.5

@@ -7,8 +7,9 @@ from sklearn.base import clone
 from sklearn.linear_model import Lasso, LinearRegression
 
 import feltalgo
-from feltalgo.jobs.job import Job
+from feltalgo.estimators.build import blank
 from feltalgo.jobs.catalogue import MODELS
+from feltalgo.jobs.job import Job
 from feltalgo.rows.schema import Schema
 from tests.pooled import ESTIMATORS
 from tests.support import bundled, cut, job, public, run
@@ -129,9 +130,9 @@ def test_very_large_and_very_small_columns_in_one_update(by_hand):
 def test_coefficients_of_very_different_sizes_come_back_from_an_average(by_hand):
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)) * [1e6, 1, 1e-5], columns=list("abc"))
     sites = cut(X.assign(y=X @ [1e-6, 9, 2.5e5]))
-    assert by_hand.model(job("LinearRegression", "y", method="average"), sites).coef_ == pytest.approx(
-        [1e-6, 9, 2.5e5], rel=1e-9
-    )
+    assert by_hand.model(
+        job("LinearRegression", "y", method="average"), sites, *by_hand.trusted
+    ).coef_ == pytest.approx([1e-6, 9, 2.5e5], rel=1e-9)
 
 
 def test_longley_matches_its_certified_values_beside_an_offset():
@@ -203,7 +204,7 @@ def test_a_listed_class_that_no_site_has_is_left_out():
 def test_the_stand_alone_file_needs_no_key_and_holds_no_secret(by_hand, tmp_path, name):
     table = bundled("iris")
     X = table.drop(columns="target")
-    model = by_hand.model(job(name, -1), cut(table))
+    model = by_hand.model(job(name, -1), cut(table), *by_hand.trusted)
     feltalgo.save_model(model, tmp_path / "model.json")
     loaded = feltalgo.load_model(tmp_path / "model.json")
     assert (loaded.predict(X) == model.predict(X)).all()
@@ -215,5 +216,22 @@ def test_the_stand_alone_file_needs_no_key_and_holds_no_secret(by_hand, tmp_path
 @pytest.mark.parametrize("name", sorted(set(MODELS) & set(ESTIMATORS)))
 def test_scikit_learns_own_defaults_are_accepted(name):
     defaults = ESTIMATORS[name]().get_params()
-    learner = learner_for(Job.parse(job(name, -1, defaults)))
-    assert learner.blank(Schema(())).get_params() == defaults
+    assert blank(Job.parse(job(name, -1, defaults)), Schema(())).get_params() == defaults
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        [{"C": 0.5, "penalty": "l2", "n_jobs": None}, {"alpha": 2, "C": "deprecated", "solver": "auto"}],
+        [{"penalty": None}, {"alpha": 0, "dual": "deprecated", "intercept_scaling": "deprecated"}],
+    ],
+)
+def test_a_logistic_job_for_either_scikit_learn_gives_the_same_model(spellings):
+    table = bundled("breast_cancer").iloc[:, [0, 1, 4, -1]]
+    older, newer = (run(job("LogisticRegression", -1, params), cut(table)) for params in spellings)
+    assert older.coef_ == pytest.approx(newer.coef_, rel=1e-9)
+    for model in (older, newer):
+        refitted = (
+            clone(model).set_params(solver="newton-cholesky", tol=1e-10).fit(table.iloc[:, :-1], table.target)
+        )
+        assert model.coef_ == pytest.approx(refitted.coef_, rel=1e-3)

@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from feltalgo.sums.moments import Moments
+from feltalgo.rows.encoding import Encoding
 from feltalgo.rows.one_hot import select
 from feltalgo.rows.schema import Column, Schema
+from feltalgo.sums.moments import Moments
 from feltalgo.tables import source
 from tests.pooled import TO_THE_OPTIMUM, pooled
 from tests.support import cut, job, public, run
@@ -29,7 +30,7 @@ def test_categories_that_are_not_written_out_have_the_same_moments(
     )
     kept = [0, 1, 2] if numeric else [0, 2]
     schema = Schema(tuple(columns[i] for i in kept), drop_first=drop_first)
-    compact = schema.one_hot(block[:, kept], lambda column, value: int(value))
+    compact = Encoding(schema, lambda column, value: int(value)).one_hot(block[:, kept])
     scaled = [(block[:, 1:2] - 3) / 2] * numeric
     dense = np.hstack(
         [block[:, :1] == [0, 1, 2][drop_first:], *scaled, block[:, 2:] == [0, 1][drop_first:]]
@@ -52,7 +53,9 @@ def test_levels_and_classes_that_come_late_in_a_table(monkeypatch, name, order):
     table = table[["dest", "carrier", "hour", "dep_delay"]].assign(late=(table.arr_delay > 15).astype(int))
     sites = [site.sort_values(order) if order else site for site in cut(table, (1, 1))]
     params = TO_THE_OPTIMUM if name == "LogisticRegression" else {}
-    model = run(job(name, "late", params), sites)
+    # Declared levels are kept, however rare.
+    levels = {name: sorted(table[name].unique()) for name in ("dest", "carrier")}
+    model = run(job(name, "late", params, categories=levels), sites)
     reference, X, _ = pooled(name, "late", sites, params)
     method = "predict" if name == "Ridge" else "predict_proba"
     assert len(model.report_["features"]) > 80
@@ -64,3 +67,15 @@ def test_by_hand_a_table_sorted_by_its_class_has_all_classes(by_hand, monkeypatc
     table = pd.DataFrame({"x": np.arange(6000.0), "y": np.repeat(list("abc"), 2000)})
     model = by_hand.model(job("GaussianNB", "y"), [table[::2], table[1::2]])
     assert model.theta_.ravel() == pytest.approx([999.5, 2999.5, 4999.5])
+
+
+@pytest.mark.parametrize("more", [{"rounds": 1}, {}, {"method": "average"}])
+def test_balanced_classes_are_balanced_over_a_whole_sorted_table(monkeypatch, more):
+    monkeypatch.setattr(source, "BLOCK_BYTES", 1 << 12)
+    random = np.random.default_rng(0)
+    y = np.repeat([0, 1], [9000, 1000])
+    table = pd.DataFrame({"x": random.normal(size=len(y)) + 1.4 * y, "y": y})
+    params, sites = {"class_weight": "balanced"}, [table[::2], table[1::2]]
+    model = run(job("LogisticRegression", "y", params, **more), sites)
+    reference, X, _ = pooled("LogisticRegression", "y", sites, params)
+    assert model.predict(X)[y == 1].mean() == pytest.approx(reference.predict(X)[y == 1].mean(), abs=0.01)

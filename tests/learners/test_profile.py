@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 from feltalgo import FeltError
 from tests import splits
 from tests.pooled import pooled
-from tests.support import bundled, cut, job, run
+from tests.support import bundled, cut, job, local_policy, run
 
 CONVERGED = {"tol": 1e-13, "max_iter": 10**6}
 
@@ -84,7 +84,9 @@ def test_a_messy_copy_of_each_file_gives_the_same_model(tmp_path):
 def test_by_hand_too_columns_are_matched_by_name(by_hand, name):
     sites = cut(bundled("iris"))
     other = [sites[0].iloc[:, ::-1].rename(columns=str.upper), *sites[1:]]
-    first, second = (by_hand.model(job(name, "target"), tables) for tables in (sites, other))
+    first, second = (
+        by_hand.model(job(name, "target"), tables, *by_hand.trusted) for tables in (sites, other)
+    )
     X = bundled("iris").drop(columns="target")
     assert output(second, X) == pytest.approx(output(first, X), rel=1e-9)
 
@@ -110,7 +112,7 @@ def test_no_profile_round_is_spent_where_the_job_declares_enough(by_hand):
     reference, X, _ = pooled("Ridge", target, filled)
     for model in (
         run(job("Ridge", target, **declared), sites),
-        by_hand.model(job("Ridge", target, **declared), sites),
+        by_hand.model(job("Ridge", target, **declared), sites, *by_hand.trusted),
     ):
         assert model.report_["rounds"] == 1
         assert model.predict(X) == pytest.approx(reference.predict(X), rel=1e-9)
@@ -175,8 +177,8 @@ def test_the_pipeline_takes_gaps_dates_and_unseen_categories():
 def test_one_recoded_gap_still_gives_a_model_that_takes_gaps():
     table = bundled("diabetes")
     table.loc[5, "bmi"] = np.nan
-    model = run(job("Ridge", "target"), cut(table))
-    assert (model.report_["rounds"], model.report_["n_recoded"]) == (1, 1)
+    model = run(job("Ridge", "target"), cut(table), policy=local_policy())
+    assert (model.report_["rounds"], model.report_["columns_recoded"]) == (1, ["bmi"])
     assert np.isfinite(model.predict(table)).all()
 
 
@@ -197,7 +199,7 @@ def test_numeric_codes_can_be_declared_a_category():
 @pytest.mark.parametrize(
     ("change", "more", "words"),
     [
-        (lambda t: t.assign(name=[f"patient {i}" for i in t.index]), {}, "Table 2: Column 'name' is an id"),
+        (lambda t: t.assign(bmi=[f"patient {i}" for i in t.index]), {}, "Table 2: Column 'bmi' is an id"),
         (
             lambda t: t.assign(sex=t.sex.map({1: "f", 2: "m"})),
             {},
@@ -206,7 +208,6 @@ def test_numeric_codes_can_be_declared_a_category():
         (lambda t: t, {"exclude": ["bmj"]}, "'bmj', which no site has"),
         (lambda t: t.iloc[:, ::-1], {"target_column": -1}, "Table 1 and Table 2 have different target"),
         (lambda t: t.assign(bmi=t.bmi.mask(t.bmi > 30)), {"rounds": 1}, "Table 2: Column 'bmi' has gaps"),
-        (lambda t: t[:9], {}, "Table 2: The table has too few rows"),
     ],
 )
 def test_differences_that_cannot_be_settled_are_refused_by_name(change, more, words):
@@ -244,7 +245,17 @@ def test_labels_that_a_frame_holds_as_strings_stay_those_strings(labels):
     assert model.score(table.drop(columns="target"), table.target) > 0.95
 
 
-def test_recoded_cells_and_rows_without_a_target_are_announced():
+def test_rows_without_a_target_are_announced():
     table = pets("cat", "dog").assign(pet=["cow", "cow", None, None, None, *["cat", "dog"] * 12, "cat"])
-    recoded, without = run(job("GaussianNB", "pet"), [table, table[::-1]]).report_["warnings"]
-    assert "recoded 4 cells" in recoded and without.startswith("6 rows have no target")
+    model = run(job("GaussianNB", "pet"), [table, table[::-1]])
+    assert model.report_["warnings"] == ["6 rows have no target, and are not in the model."]
+    assert model.class_count_.tolist() == [26, 4, 24]
+
+
+@pytest.mark.parametrize("cells", [["<5", *range(220)], [f"patient {i}" for i in range(221)]])
+def test_a_column_that_only_one_site_has_need_not_be_readable(tmp_path, cells):
+    first, second = cut(bundled("diabetes"), (1, 1))
+    second.assign(lab=cells).to_csv(tmp_path / "second.csv", index=False)
+    model = run(job("Ridge", "target"), [first, tmp_path / "second.csv"])
+    assert model.report_["columns_left_out"] == ["lab"]
+    assert model.coef_ == pytest.approx(pooled("Ridge", "target", [first, second])[0][-1].coef_)
