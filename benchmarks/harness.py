@@ -17,11 +17,12 @@ import numpy as np
 import polars as pl
 
 from feltalgo import files
+from feltalgo.jobs.catalogue import FIXED_QUERIES
+from feltalgo.jobs.job import Job
+from feltalgo.protocol.keys import PrivateKey
 from feltalgo.site.pack import open_dataset
 from feltalgo.site.policy import Policy
 from feltalgo.site.train import train
-from feltalgo.jobs.job import Job
-from feltalgo.protocol.keys import PrivateKey
 from tests.image.engines import CHECKOUT, Bubblewrap
 
 Command = Sequence[Any]
@@ -68,6 +69,11 @@ def job(name: str, params: dict[str, Any] | None = None, **more: Any) -> dict[st
     kind = "analytics" if name in ("Std", "Summary") else "sklearn"
     definition = {"model_type": kind, "model_name": name, "init_params": params or {}}
     return {"model_definition": definition, "target_column": -1, **more}
+
+
+def _needs_weights(job: dict[str, Any]) -> bool:
+    """Every other job is timed under the default policy."""
+    return Job.parse(job).model.query not in FIXED_QUERIES
 
 
 class Bench:
@@ -147,6 +153,7 @@ class Bench:
 
     def train(self, job: dict[str, Any], shape: Shape) -> Command:
         inputs, outputs = self.inputs(job | {"public_key": self.analyst.public.hex}, [self.table(shape)])
+        level = ["--weights"] if _needs_weights(job) else []
         return [
             "train",
             "--inputs",
@@ -155,6 +162,7 @@ class Bench:
             outputs,
             "--aggregation-key",
             self.aggregator.public.hex,
+            *level,
         ]
 
     def aggregate(self, updates: Sequence[Path]) -> Command:
@@ -165,7 +173,7 @@ class Bench:
         """From `count` different tables. They are made anew in each run, by the code under test."""
         paths = self.once(("updates", job, shape), list)
         parsed = Job.parse(job | {"public_key": self.analyst.public.hex})
-        policy = Policy(aggregation_key=self.aggregator.public)
+        policy = Policy(aggregation_key=self.aggregator.public, weights=_needs_weights(job))
         for site in range(len(paths), count):
             paths.append(self.scratch() / "update")
             with paths[-1].open("wb") as out:

@@ -137,9 +137,9 @@ _ROWS: Rows = {
         )
         for name, params, target in [
             ("LinearDiscriminantAnalysis", {}, 200),
-            ("LogisticRegression", {}, 953),  # 1 GB
-            ("PoissonRegressor", {}, 953),
-            ("SGDClassifier", {}, 953),
+            ("LogisticRegression", {}, 200),
+            ("PoissonRegressor", {}, 200),
+            ("SGDClassifier", {}, 953),  # 1 GB
             ("MLPClassifier", _ONE_EPOCH, 953),
         ]
     },

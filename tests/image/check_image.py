@@ -115,11 +115,29 @@ def test_three_sites_give_the_pooled_model(compute, by_hand):
     np.testing.assert_allclose([*model.coef_, model.intercept_], [*pooled.coef_, pooled.intercept_], 1e-8)
 
 
-def test_a_learner_that_trains_with_scikit_learn(compute, by_hand):
+def _one_pass(compute, by_hand, asked, tables, *flags):
+    train = ["/entrypoints/train", "--aggregation-key", by_hand.aggregator.public.hex, *flags]
+    updates = {
+        f"inputs/{site}": _result(*compute(train, asked | {"inputs/table": table}))
+        for site, table in enumerate(tables)
+    }
+    secret = {"FELTALGO_AGGREGATION_KEY": by_hand.aggregator.dumps()}
+    return _load(_result(*compute(["/entrypoints/aggregate"], updates, secret)), by_hand)
+
+
+def test_fixed_sums_give_an_approximate_logistic_model(compute, by_hand):
     table = bundled("iris")
-    files = _job(by_hand, "LogisticRegression", "target") | {"inputs/iris.csv": table}
-    model = _load(_result(*compute(["train", "--single-dataset"], files)), by_hand)
+    model = _one_pass(compute, by_hand, _job(by_hand, "LogisticRegression", "target"), cut(table, (1, 1)))
     assert model.score(table.drop(columns="target"), table["target"]) > 0.95
+    assert "approximation" in model.report_["warnings"][0]
+
+
+def test_a_network_is_averaged_only_under_weights(compute, by_hand):
+    table, asked = bundled("digits"), _job(by_hand, "MLPClassifier", "target", {"max_iter": 30})
+    done, outputs = compute(["train", "--single-dataset"], asked | {"inputs/table": table})
+    assert done.returncode == 1 and "--weights" in done.stderr and not list(outputs.iterdir())
+    model = _one_pass(compute, by_hand, asked, cut(table, (1, 1)), "--weights")
+    assert model.score(table.drop(columns="target"), table["target"]) > 0.9
 
 
 def test_a_refused_job_says_why_and_leaves_nothing(compute):
