@@ -21,7 +21,7 @@ from feltalgo.ocean.targets import Finder, Target
 from feltalgo.protocol import state
 from feltalgo.protocol.keys import AGGREGATION_VARIABLE, PrivateKey
 from feltalgo.rounds.folder import Round, RunFolder
-from feltalgo.rounds.parties import Order, Progress
+from feltalgo.rounds.parties import Order, Progress, policy_for
 from feltalgo.site.policy import Policy
 
 AGGREGATION = "aggregation"
@@ -71,7 +71,7 @@ class OceanSites:
         for site in folder.active():
             try:
                 target = self._target(site)
-                target.algorithm.policy.check(job)
+                policy_for(folder, target.algorithm.policy).check(job)
                 if target.paid:
                     purse.quote(target)
                 targets[_name(site)] = target

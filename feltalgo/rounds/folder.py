@@ -16,8 +16,7 @@ from feltalgo.errors import FeltError
 from feltalgo.files import PathLike
 from feltalgo.protocol.update import digest
 
-FORMAT = "feltalgo/run/v2"
-_READ = ("feltalgo/run/v1", FORMAT)
+FORMAT, _VERSION_1 = "feltalgo/run/v2", "feltalgo/run/v1"
 State = Literal["trained", "sent", "aggregated", "fetched"]
 # All that a run puts in its folder. Nothing else is ever removed from one.
 _OWN_PATH = re.compile(
@@ -108,13 +107,17 @@ class RunFolder:
             folder, identity = cls(path), json.loads(json.dumps(identity))
             if folder.notes.get("format") is None:
                 folder.notes.update({"format": FORMAT, "identity": identity})
-            if folder.notes.get("format") not in _READ:
+            if folder.notes.get("format") not in (FORMAT, _VERSION_1):
                 raise FeltError(f"{path} has a format that this release does not know. Upgrade feltalgo.")
             if folder.notes.get("identity") != identity:
                 raise FeltError(
                     f"{path} holds a run with another job, key or sites. Name another folder, or remove it."
                 )
             yield folder
+
+    @property
+    def is_version_1(self) -> bool:
+        return self.notes.get("format") == _VERSION_1
 
     def active(self) -> list[int]:
         """The sites, by position, that have not been dropped."""

@@ -15,7 +15,7 @@ from feltalgo.protocol.keys import PrivateKey
 from feltalgo.protocol.public_key import PublicKey
 from feltalgo.protocol.state import State
 from feltalgo.rounds.folder import Round, RunFolder
-from feltalgo.rounds.parties import Order, Progress, blaming
+from feltalgo.rounds.parties import Order, Progress, blaming, policy_for
 from feltalgo.site.pack import Dataset, open_dataset
 from feltalgo.site.policy import Policy
 from feltalgo.site.train import train
@@ -32,6 +32,7 @@ class LocalSites:
         self._options = per_table.for_sites(read, sources)
         self.names = [os.fspath(s) if _is_path(s) else f"Table {i + 1}" for i, s in enumerate(sources)]
         self._datasets: dict[int, Dataset] = {}
+        self._in_force: list[Policy] = []
 
     def fingerprints(self) -> list[Any]:
         """A run resumes only while these stay the same."""
@@ -56,7 +57,8 @@ class LocalSites:
         self._policies = [replace(policy, aggregation_key=key) for policy in self._policies]
 
     def prepare(self, job: Job, rounds: int, folder: RunFolder, progress: Progress) -> None:
-        self._policies[0].check(job)
+        self._in_force = [policy_for(folder, policy) for policy in self._policies]
+        self._in_force[0].check(job)
         # The user holds every table, so a column that one of them lacks need not be read at the others.
         headers = []
         for site, name in enumerate(self.names):
@@ -73,7 +75,7 @@ class LocalSites:
                 self._train(site, replace(order.job, is_first_site=site == 0), state, update)
 
     def _train(self, site: int, job: Job, state: State | None, out: BinaryIO) -> None:
-        train(self._dataset(site), job, state, self._policies[site], out)
+        train(self._dataset(site), job, state, self._in_force[site], out)
 
     def _dataset(self, site: int) -> Dataset:
         if site not in self._datasets:

@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -22,6 +22,11 @@ def blaming(site: str) -> Iterator[None]:
         yield
     except FeltError as error:
         raise type(error)(f"{site}: {error}") from None
+
+
+def policy_for(folder: RunFolder, policy: Policy) -> Policy:
+    """What a policy allows in this run. In the first release it had floors, but no level of fixed sums."""
+    return replace(policy, weights=True) if folder.is_version_1 and policy.version == 1 else policy
 
 
 @dataclass(frozen=True)
