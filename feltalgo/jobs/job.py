@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 from feltalgo import documents
@@ -22,7 +23,7 @@ from feltalgo.documents import (
 )
 from feltalgo.errors import JobError, quoted
 from feltalgo.jobs import catalogue, parameters
-from feltalgo.protocol.keys import PublicKey
+from feltalgo.protocol.public_key import PublicKey
 from feltalgo.rows.labels import MAX_LEVELS, Aliases, Label, is_class_list, ordered
 from feltalgo.rows.schema import LEVELS, MAX_COLUMNS
 from feltalgo.tables.names import column_key
@@ -43,10 +44,10 @@ _COLUMN = (
 _LABEL = TEXT | NUMBER | BOOLEAN
 _NAMES = list_of(TEXT, least=1, most=16)
 _NEEDS = {
-    "average": '"method" needs a linear model or a network',
-    "cross_validate": '"cross_validate" needs a regressor that is solved from moments',
-    "inference": '"inference" needs an unpenalised, unweighted and unconstrained linear, logistic or Poisson fit',
-    "weighting": '"weighting" needs "method": "average"',
+    "method": "there are no linear weights to average",
+    "cross_validate": "it needs a regressor that is solved from moments",
+    "inference": "it needs an unpenalised, unweighted and unconstrained linear, logistic or Poisson fit",
+    "weighting": 'it needs "method": "average"',
 }
 
 
@@ -157,14 +158,14 @@ class Job:
         """The plug-in's `Learner`, or None for a model in the catalogue."""
         if catalogue.canonical(self.names[0]) in catalogue.MODELS:
             return None
-        learner_class = catalogue.plugin_class(self.names[0])
+        learner_class = import_module("feltalgo.jobs.plugins").learner_class(self.names[0])
         self._check_params(learner_class.parameters)
         return learner_class(self)
 
     @cached_property
     def model(self) -> catalogue.Entry:
         if self.plugin:
-            return catalogue.entry_of_plugin(self.plugin)
+            return import_module("feltalgo.jobs.plugins").entry_of(self.plugin)
         return catalogue.MODELS[catalogue.canonical(self.names[0])]
 
     @property
@@ -204,11 +205,13 @@ class Job:
             raise JobError(
                 f"A list of models may hold only {', '.join(catalogue.STATISTICS)}. Give any other a job of its own."
             )
-        self._check_params(self.model.parameters)
-        parameters.check_together(self.name, self.params)
+        if not self.plugin:
+            module = import_module(self.model.parameters_module)
+            self._check_params(module.RULES[catalogue.canonical(self.names[0])])
+            module.check_together(self.name, self.params)
         options = self._options()
         asked = {
-            "average": self.average,
+            "method": self.average,
             "cross_validate": self.cross_validate,
             "inference": self.inference,
             "weighting": self.equal_weights,
@@ -216,9 +219,9 @@ class Job:
         for option, is_asked in asked.items():
             if is_asked and option not in options:
                 raise JobError(
-                    f"An option does not apply to {self.name} as this job has it: {_NEEDS[option]}. Remove it."
+                    f'"{option}" does not apply to {self.name} as this job has it: {_NEEDS[option]}. Remove it.'
                 )
-        if isinstance(self.cross_validate, list) and "alpha" not in self.model.parameters:
+        if isinstance(self.cross_validate, list) and self.name == "LinearRegression":
             raise JobError(f'{self.name} has no alpha to choose. Write "cross_validate": true, or use Ridge.')
         for role in self.roles:
             if role not in self.model.roles:
@@ -231,8 +234,8 @@ class Job:
     def _options(self) -> set[str]:
         """Which of the job's options apply to its model, with these parameters."""
         options = set(self.model.options)
-        if "weighting" in options or (self.average and "average" in options):
-            return {"average", "weighting"} | (options if self.plugin else set())
+        if "weighting" in options or (self.average and "method" in options):
+            return {"method", "weighting"} | (options if self.plugin else set())
         is_plain = (
             self.is_unpenalised and not self.params.get("positive") and not self.params.get("class_weight")
         )

@@ -53,23 +53,19 @@ def _decoded(file: File, options: ReadOptions, size: int, skip: int = 0) -> Iter
     is_utf16 = file.start.startswith(_UTF16_MARKS) and not file.start.startswith(codecs.BOM_UTF32_LE)
     encoding = "utf-16" if is_utf16 else options.encoding
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
+    has_zeros = False
     try:
         for chunk in file.chunks(size):
             text = decoder.decode(chunk)
-            if "\0" in text:
-                raise TableError(
-                    f"The table is not Parquet, xlsx or text in {encoding}: it holds zero bytes. Save it as one "
-                    "of these; or, if it is UTF-16, " + options.advice("--encoding utf-16-le")
-                )
+            if has_zeros := "\0" in text:
+                raise UnicodeError
             yield text[skip:]
             skip = max(0, skip - len(text))
         yield decoder.decode(b"", final=True)[skip:]
     except UnicodeError:
-        raise TableError(
-            f"The table is not Parquet, xlsx or text in {encoding}. Save it as one of these; or, to name "
-            "its encoding (cp1252 is that of Windows in western Europe), "
-            + options.advice("--encoding cp1252")
-        ) from None
+        from feltalgo.tables import faults
+
+        raise faults.no_text(encoding, options, has_zeros=has_zeros) from None
 
 
 def _head(file: File, options: ReadOptions) -> tuple[str, int, bool]:
@@ -118,16 +114,22 @@ def _separator(text: str, options: ReadOptions) -> str:
         if not rows or (width := header.usual_width(reversed(rows))) == 1:
             return 0, 0
         kinds = [values.kind_of_cell(cell) for cell in rows[-1]]
-        return sum(len(row) == width for row in rows), -kinds.count("text") / len(kinds)
+        return [len(row) for row in rows].count(width), -kinds.count("text") / len(kinds)
 
     fits = {separator: fit(separator) for separator in SEPARATORS if separator in text}
     best = max(fits, key=fits.__getitem__, default=",")
-    if best == "," and fits.get(best, (0, 0))[0]:
-        # One column of numbers with decimal commas, under a name or on the owner's word.
-        first, *rest = text.split("\n", 40)[:-1]
-        is_one = "," not in first or options.decimal == ","
-        return ";" if is_one and all(values.kind_of_cell(line.strip()) != "text" for line in rest) else ","
-    return best if fits.get(best, (0, 0))[0] else ","
+    n_alike, _ = fits.get(best, (0, 0))
+    if not n_alike:
+        return ","
+    return ";" if best == "," and _is_one_column(text, options) else best
+
+
+def _is_one_column(text: str, options: ReadOptions) -> bool:
+    """Whether the commas are decimal marks in one column of numbers, under a name or on the owner's word."""
+    first, *rest = text.split("\n", 40)[:-1]
+    if "," in first and options.decimal != ",":
+        return False
+    return all(values.kind_of_cell(line.strip()) != "text" for line in rest)
 
 
 def _blocks(
