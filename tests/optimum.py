@@ -10,12 +10,13 @@ Long = np.longdouble
 
 
 def design(features, least_rows=1):
-    """The numbers with their gaps filled by the mean, and then a flag for each level that has `least_rows`."""
+    """The numbers with their gaps filled by the mean, a flag for each level that has `least_rows`, and for gaps."""
     numbers = features.select_dtypes("number").dropna(axis=1, how="all")
-    text = features.select_dtypes(exclude="number").astype(object).fillna("a gap")
-    flags = [pd.get_dummies(cells) for _, cells in text.items()]
-    flags = [levels.loc[:, levels.sum() >= least_rows] for levels in flags]
-    return pd.concat([numbers.fillna(numbers.mean()), *flags], axis=1).to_numpy(float)
+    parts = [numbers.fillna(numbers.mean())]
+    for _, cells in features.select_dtypes(exclude="number").items():
+        levels = pd.get_dummies(cells)
+        parts += [levels.loc[:, levels.sum() >= least_rows], cells.isna()]
+    return pd.concat(parts, axis=1).to_numpy(float)
 
 
 def scores(X, point):
