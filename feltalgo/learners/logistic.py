@@ -23,5 +23,8 @@ class LogisticRegression(Newton):
                 estimate = logistic_from_moments(problem, classes, weights, own_spreads=False)
             else:
                 estimate = guess = self.average_of_local_fits(answer)
-        points = [plain + length * (guess - plain) for length in _LENGTHS]
-        return Start(estimate, points, {"class_weight": weights.tolist()})
+        return Start(
+            estimate,
+            [plain + length * (guess - plain) for length in _LENGTHS],
+            {"class_weight": weights.tolist()},
+        )

@@ -138,7 +138,7 @@ def judge(trial: Trial, probe: Expansion | None, standard: Standard) -> tuple[Ve
         # Every row is in its own class, so any multiple of the point fits better.
         return Verdict.NO_OPTIMUM, trial.point
     if _is_one_step_away(trial, standard):
-        optimum = trial.point + trial.step
+        optimum: Floats = trial.point + trial.step
     elif probe and _is_settled(trial, probe, standard):
         optimum = trial.point
     else:
@@ -162,7 +162,7 @@ def _is_one_step_away(trial: Trial, standard: Standard) -> bool:
     # A coefficient may rest on one row, which the objective hardly shows. So each direction must settle by itself.
     directions = trial.directions
     return bool(
-        (directions.score_changes**2 <= 6 * tolerance * np.maximum(np.abs(directions.scores), 2)).all()
+        (directions.score_changes**2 <= 10 * tolerance * np.maximum(np.abs(directions.scores), 2)).all()
     )
 
 

@@ -40,7 +40,7 @@ def onward_moves(start: Trial, step: Floats, walls: list[Floats]) -> list[Floats
     else:
         others = [*thin.long, *thin.damped, *thin.medium, *half, *thin.short, *thin.half_damped, *longer]
     if start.has_unexplained_slope() or start.gain > 2 * start.objective:
-        others = [_steadied(start, 0.1), _steadied(start, 1), *others]
+        others = [_steadied(start, 0.1), _steadied(start, 1e-3), _steadied(start, 1e-6), *others]
     return [main, *(within(walls, start, move) for move in others)]
 
 

@@ -111,7 +111,7 @@ class Search:
                 moves.insert(0, within(self._walls, best, step))
         else:
             moves = onward_moves(best, step, self._walls)
-        points = [best.point + move for move in moves[: self._most_points]]
+        points: list[Floats] = [best.point + move for move in moves[: self._most_points]]
         if not self._n_failures and _needs_probe(best):
             points = [*points[: max(self._most_points - 1, 2)], PROBE_SHARE * points[0]]
         is_safe = not self._n_failures and not _moves_wild_rows(best)
