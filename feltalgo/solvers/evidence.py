@@ -157,7 +157,7 @@ def _is_one_step_away(trial: Trial, standard: Standard) -> bool:
     if trial.reach**2 <= tolerance:
         return True
     # What the step leaves must be small as a log-likelihood, and as a share of the objective.
-    if trial.reach**2 * trial.gain > tolerance * min(10, trial.objective / 100):
+    if trial.reach**2 * trial.gain > tolerance * min(50, trial.objective / 100):
         return False
     # A coefficient may rest on one row, which the objective hardly shows. So each direction must settle by itself.
     directions = trial.directions
