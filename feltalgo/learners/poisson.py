@@ -1,5 +1,6 @@
 """Poisson regression."""
 
+from feltalgo.errors import JobError, quoted
 from feltalgo.learners.built_in import Answer
 from feltalgo.learners.glm import Newton, Start
 from feltalgo.queries.loss import problem_of
@@ -16,5 +17,10 @@ class PoissonRegressor(Newton):
             return Start(guess, [guess, 0 * guess, 0.6 * guess])
         moments = answer.sums["rows/0"]
         problem = problem_of(self.job, answer.schema, moments.count)
+        if problem.has_intercept and moments.mean[-1] <= 0:
+            raise JobError(
+                f"Every count in {quoted(answer.schema.target)} is 0, so there is no rate to fit. Choose another "
+                "target, or add sites."
+            )
         guess, plain = poisson_from_moments(problem, moments), poisson_without_features(problem, moments)
         return Start(guess, [plain + length * (guess - plain) for length in _LENGTHS])

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feltalgo.protocol.ring import Floats
-from feltalgo.solvers.evidence import Trial
 from feltalgo.solvers.least_squares import solve
+from feltalgo.solvers.trial import Trial
 from feltalgo.solvers.walls import within
 
 _THIN = 0.1

@@ -6,10 +6,11 @@ import numpy as np
 
 from feltalgo.protocol.ring import Floats
 from feltalgo.solvers.corrected_step import corrected_newton_step
-from feltalgo.solvers.evidence import PROBE_SHARE, Standard, Trial, Verdict, judge, length
+from feltalgo.solvers.evidence import PROBE_SHARE, Standard, Verdict, judge
 from feltalgo.solvers.least_squares import solve
 from feltalgo.solvers.moves import cautious_moves, onward_moves
 from feltalgo.solvers.newton import Expansion, Problem
+from feltalgo.solvers.trial import Trial, length
 from feltalgo.solvers.walls import find_wall, within
 
 _ROUNDING = 2e-14

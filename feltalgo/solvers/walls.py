@@ -8,8 +8,8 @@ constraint, which puts it back where the model sees it.
 import numpy as np
 
 from feltalgo.protocol.ring import Floats
-from feltalgo.solvers.evidence import Trial
 from feltalgo.solvers.newton import Expansion
+from feltalgo.solvers.trial import Trial
 
 _THIN = 0.01
 _WRONG_SIDE = 3

@@ -151,3 +151,18 @@ def test_copies_of_a_column_share_its_coefficient():
     age, marker = alone.coef_[0]
     assert model.report_["converged"]
     assert model.coef_[0] == pytest.approx([age, marker / 5, 2 * marker / 5, 0], rel=1e-3)
+
+
+def test_counts_that_are_all_zero_are_refused():
+    with pytest.raises(feltalgo.FeltError, match="Every count in 'y' is 0"):
+        run(job("PoissonRegressor", "y"), cut(made_up("PoissonRegressor").assign(y=0)))
+
+
+@pytest.mark.parametrize("count", [9999, 1e9])
+def test_one_wild_count_is_fitted(count):
+    table = made_up("PoissonRegressor").astype(float)
+    table.loc[5, "y"] = count
+    model = run(job("PoissonRegressor", "y"), cut(table))
+    expected = optimum.poisson(table[["age", "marker"]].to_numpy(), table.y.to_numpy())
+    assert model.report_["converged"]
+    assert np.append(model.coef_, model.intercept_) == pytest.approx(expected.ravel(), rel=1e-3)

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from feltalgo.solvers.corrected_step import corrected_newton_step
-from feltalgo.solvers.evidence import Standard, Trial, Verdict
+from feltalgo.solvers.evidence import Standard, Verdict
 from feltalgo.solvers.families import Binomial, Multinomial, Poisson
 from feltalgo.solvers.newton import Problem
 from feltalgo.solvers.search import Search
+from feltalgo.solvers.trial import Trial
 from tests import optimum
 
 N_ROWS = 150
