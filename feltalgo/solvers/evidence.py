@@ -77,9 +77,10 @@ def _is_one_step_away(trial: Trial, standard: Standard) -> bool:
     # What the step leaves must be small as a log-likelihood, and as a share of the objective.
     if trial.reach**2 * trial.gain > tolerance * min(50, trial.objective / 100):
         return False
-    # A coefficient may rest on one row, which the objective hardly shows. So each direction must settle by itself.
+    # A coefficient may rest on one row, which the objective hardly shows. So each direction must settle by itself,
+    # though to no more than six digits.
     sizes = np.maximum(np.abs(trial.directions.scores), 2)
-    return bool((trial.directions.score_changes**2 <= 10 * tolerance * sizes).all())
+    return bool((trial.directions.score_changes**2 <= max(10 * tolerance, 1e-6) * sizes).all())
 
 
 def _is_settled(trial: Trial, probe: Expansion, standard: Standard) -> bool:
