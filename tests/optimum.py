@@ -9,13 +9,13 @@ import pandas as pd
 Long = np.longdouble
 
 
-def design(features, least_rows=1):
-    """The numbers with their gaps filled by the mean, a flag for each level that has `least_rows`, and for gaps."""
+def design(features, without=()):
+    """The numbers with gaps filled by the mean, and flags for each level and for gaps, less those `without`."""
     numbers = features.select_dtypes("number").dropna(axis=1, how="all")
     parts = [numbers.fillna(numbers.mean())]
-    for _, cells in features.select_dtypes(exclude="number").items():
-        levels = pd.get_dummies(cells)
-        parts += [levels.loc[:, levels.sum() >= least_rows], cells.isna()]
+    for name, cells in features.select_dtypes(exclude="number").items():
+        levels = pd.get_dummies(cells, prefix=name, prefix_sep="=")
+        parts += [levels.drop(columns=list(without), errors="ignore"), cells.isna()]
     return pd.concat(parts, axis=1).to_numpy(float)
 
 
