@@ -28,7 +28,7 @@ MOST_FEATURES = 60
 MOST_CLASSES = 5
 # The largest difference in any row's score that counts as equal. For Ridge it is a share of the target's spread.
 EQUAL = {"Ridge": 1e-6, "LogisticRegression": 2e-3}
-UNFINISHED = {"ran out of rounds": "out of rounds", "rounding hides": "stopped by rounding"}
+UNFINISHED = {"ran out of rounds": "out of rounds", "no progress": "no more progress"}
 SILENT = "Differs in silence"
 
 

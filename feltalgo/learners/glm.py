@@ -112,7 +112,7 @@ def _most_points(schema: Schema) -> int:
 
 
 def _why_stalled(result: Result, schema: Schema) -> str:
-    stalled = "The fit is not known to be at the pooled optimum, as rounding hides the rest of the way"
+    stalled = "The fit is not known to be at the pooled optimum, and further rounds bring no progress"
     if wide := result.trial.too_wide_columns():
         names = ", ".join(quoted(schema.feature_names[column]) for column in wide)
         return (
