@@ -98,13 +98,16 @@ class Moments:
 
     def about_mean(self) -> "Moments":
         """The same moments with the mean as their origin, so that nothing is left of the first row."""
-        # The origin's bits below the offset's last would otherwise show through the mean.
-        unit = np.maximum(np.spacing(np.abs(self.offset)), 2.0**-ring.FRACTION_BITS)
+        # The mean's last bits would tell how far the first row is from it. They are rounded as if that were as far
+        # as any row can be.
+        furthest = np.maximum(np.abs(self.offset), np.sqrt(np.abs(self.squares)))
+        unit = np.maximum(np.spacing(furthest), 2.0**-ring.FRACTION_BITS)
         origin = np.rint(self.origin / unit) * unit
+        offset = np.rint((self.offset + (self.origin - origin)) / unit) * unit
         # This is Knuth's two-sum, by which the mean and what its rounding left over add up exactly.
-        mean = origin + self.offset
+        mean = origin + offset
         moved = mean - origin
-        return Moments(self.count, mean, (origin - (mean - moved)) + (self.offset - moved), self.scatter)
+        return Moments(self.count, mean, (origin - (mean - moved)) + (offset - moved), self.scatter)
 
     def to_ring(self) -> Exact:
         """The count, the sums, and the raw sums of products by rows of the upper triangle."""
