@@ -3,6 +3,9 @@
 Row i has the leverage h = z_i' (Z'Z)^+ z_i, where Z is the design matrix and a constant (Hoaglin and Welsch, 1978).
 It is 1 exactly when some combination of columns is nonzero in that row alone, and then Z'Z gives the whole row.
 So one test covers lone outliers, twin flags, and gaps that differ by a row.
+
+A combination that is nonzero in just rows i and j gives their sum or difference, which shows the levels of both, or
+a row that was entered twice. It exists exactly when (1 - h_i)(1 - h_j) = H_ij^2, where H = Z (Z'Z)^+ Z'.
 """
 
 from collections.abc import Callable, Iterator
@@ -19,6 +22,9 @@ from feltalgo.sums.design import DesignSums
 
 LIMIT = 0.9001
 """Just off a simple fraction, so that rounding never decides."""
+_HEAVY, _SINGULAR = 0.49, 1e-6
+"""One row of a pair has a leverage of at least a half, and the two sides of its equation differ only by rounding."""
+_FAR = 0.4
 _WEAK, _NOISE = 1e-9, 1e-26
 """Eigenvalues below the first are too small for Z'Z to show them well, and those below the second are rounding."""
 
@@ -29,13 +35,13 @@ class LoneRows:
     isolating: set[int] = field(default_factory=set)
     """The table's columns that do most to set them apart."""
     outlying: set[int] = field(default_factory=set)
-    """The numbers in which one of them holds over half of the sum of squares."""
+    """The numbers in which one of them holds a share of the sum of squares above `_FAR`."""
 
 
 def lone_rows(sums: DesignSums, census: Census, rows: Callable[[], Iterator[Block]]) -> LoneRows:
     places, owners = _independent(sums)
     moments = sums.overall.take(places)
-    spread, found = np.sqrt(moments.squares), LoneRows()
+    spread = np.sqrt(moments.squares)
 
     def standardised() -> Iterator[tuple[NDArray[np.int64], Floats]]:
         for block in rows():
@@ -51,19 +57,34 @@ def lone_rows(sums: DesignSums, census: Census, rows: Callable[[], Iterator[Bloc
     bound = 1 / census.n_rows + _longest_row(sums, census, places, owners) / values[~is_weak].min(
         initial=np.inf
     )
-    if bound <= LIMIT and not hidden.size:
-        return found
+    if bound <= _HEAVY and not hidden.size:
+        return LoneRows()
     whitening = np.hstack([whitening, hidden])
-    for positions, Z in standardised():
-        whitened = Z @ whitening
-        is_lone = 1 / census.n_rows + np.einsum("ij,ij->i", whitened, whitened) > LIMIT
-        weights = np.abs(whitened[is_lone] @ whitening.T)
-        is_strong = (2 * weights >= weights.max(axis=1, initial=0, keepdims=True)).any(axis=0)
-        is_far = (Z[is_lone] ** 2 > 0.5).any(axis=0) & (places < len(sums.design.numbers))
-        found.positions = np.concatenate([found.positions, positions[is_lone]])
-        found.isolating |= set(owners[is_strong].tolist())
-        found.outlying |= set(owners[is_far].tolist())
-    return found
+
+    def hat_rows() -> Iterator[tuple[NDArray[np.int64], Floats, Floats]]:
+        """With each piece of Z, rows whose products with each other are the entries of H."""
+        for positions, Z in standardised():
+            yield positions, Z, np.column_stack([Z @ whitening, np.full(len(Z), census.n_rows**-0.5)])
+
+    pieces = []
+    for positions, Z, hat in hat_rows():
+        is_heavy = _leverages(hat) > _HEAVY
+        pieces.append((positions[is_heavy], Z[is_heavy], hat[is_heavy]))
+    positions, Z, hat = map(np.concatenate, zip(*pieces, strict=True))
+    is_lone = _leverages(hat) > LIMIT
+    if len(positions) and not is_lone.any():
+        # Once one row of a pair is left out, the other stands alone.
+        for other_positions, _, others in hat_rows():
+            determinants = np.outer(1 - _leverages(hat), 1 - _leverages(others)) - (hat @ others.T) ** 2
+            is_lone |= ((determinants < _SINGULAR) & (positions[:, None] != other_positions)).any(axis=1)
+    weights = np.abs(hat[is_lone, :-1] @ whitening.T)
+    is_strong = (2 * weights >= weights.max(axis=1, initial=0, keepdims=True)).any(axis=0)
+    is_far = (Z[is_lone] ** 2 > _FAR).any(axis=0) & (places < len(sums.design.numbers))
+    return LoneRows(positions[is_lone], set(owners[is_strong].tolist()), set(owners[is_far].tolist()))
+
+
+def _leverages(hat: Floats) -> Floats:
+    return np.einsum("ij,ij->i", hat, hat)
 
 
 def _independent(sums: DesignSums) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
