@@ -1,7 +1,7 @@
 """Fixed sums: every job sees one canonical table, so no two jobs can be subtracted.
 
-It has the offered columns, less ids, free text and unreadable ones. Rare values are recoded and rows that stand
-alone are left out, until there are none of either. Nothing of the job has a part in that.
+It has the offered columns, less ids, free text and unreadable ones. Rare values are recoded, and rows that stand
+alone or in a pair are left out, until there are none of either. Nothing of the job has a part in that.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from feltalgo.jobs.job import Job
 from feltalgo.protocol.ring import Floats
 from feltalgo.queries.base import Block, Query
 from feltalgo.rows.schema import Schema, find_columns
-from feltalgo.site import leverage
+from feltalgo.site import floors, leverage
 from feltalgo.site.offered import FEW_VALUES, OfferedColumns
 from feltalgo.site.policy import MIN_COUNT, Policy
 from feltalgo.site.selection import Selection
@@ -114,7 +114,7 @@ class FixedView(View):
             design = self._design(census, self._policy.min_count)
             self._check_width(design, _FEWER_COLUMNS)
             if recodings := self.columns.recodings(census):
-                self.recodings += recodings
+                self.recodings += [floors.to_held_value(recoding, census) for recoding in recodings]
             elif sums and sums.design.levels.keys() == design.levels.keys():
                 lone = leverage.lone_rows(sums, census, self.rows)
                 if not len(lone.positions):

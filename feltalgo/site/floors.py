@@ -5,7 +5,7 @@ Each column is judged alone and over all its rows.
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -51,6 +51,17 @@ def recoding_of(
         values = [value for value in values if value != usual]
     n_rare_gaps = n_gaps if n_gaps < min_count and not np.isnan(usual) else 0
     return Recoding(column, values, n_rare_gaps, usual) if values or n_rare_gaps else None
+
+
+def to_held_value(recoding: Recoding, census: Census) -> Recoding:
+    """A gap that would become the mean becomes the nearest value that the column holds.
+
+    No other cell has the mean's last digits. They would show in the sums of that row's levels, and give the row away.
+    """
+    held = census.sampled(recoding.column)
+    if recoding.values or recoding.usual in census.counts.get(recoding.column, ()) or not len(held):
+        return recoding
+    return replace(recoding, usual=held[np.abs(held - recoding.usual).argmin()])
 
 
 def is_id(census: Census, column: int) -> bool:
