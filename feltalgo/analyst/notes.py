@@ -11,6 +11,7 @@ from feltalgo.documents import TEXT, list_of
 from feltalgo.errors import PolicyError, counted, listed, quoted
 from feltalgo.jobs.job import Job
 from feltalgo.protocol.global_model import Unmasked
+from feltalgo.rows.labels import POOLED_FLOOR
 from feltalgo.rows.schema import Schema
 from feltalgo.sums.reading import from_ring
 from feltalgo.tables.names import column_key
@@ -45,15 +46,15 @@ class Notes:
         """Refuse a result whose outcomes the floors may have falsified."""
         if "outcomes" not in self.sums:
             return
-        if self.sums["outcome_lost"] and not has_classes:
+        # One far row can be most of a sum or a variance. A model of the other rows is still of use, with a note.
+        is_statistic = self.columns == [target]
+        if self.sums["outcome_lost"] and is_statistic:
             raise PolicyError(
                 f"A site left out a row whose {quoted(target)} is far from all others, so the result would be false. "
                 f"{TRUSTED} Or the owner can --clip the column."
             )
-        if (
-            self.sums["outcome_lost"]
-            or self.sums["outcomes_changed"] > MOST_CHANGED * self.sums["outcomes"].min()
-        ):
+        has_lost_class = has_classes and self.sums["outcome_lost"]
+        if has_lost_class or self.sums["outcomes_changed"] > MOST_CHANGED * self.sums["outcomes"].min():
             what = "the rows of a class" if has_classes else "the values"
             raise PolicyError(
                 f"To protect rare values and lone rows, the sites may have changed or left out over {MOST_CHANGED:.0%} "
@@ -81,7 +82,11 @@ class Notes:
             "gaps_filled": filled,
             "gaps_dropped": self.flagged("gaps_left_out"),
             "columns_recoded": self.flagged("recoded"),
-            "warnings": [*self._on_gaps(job, schema, filled), *self._on_floors(), *self._on_disagreement()],
+            "warnings": [
+                *self._on_gaps(job, schema, filled),
+                *self._on_floors(schema),
+                *self._on_disagreement(),
+            ],
         }
 
     def _on_gaps(self, job: Job, schema: Schema, filled: list[str]) -> list[str]:
@@ -90,11 +95,11 @@ class Notes:
         if n_without_target:
             verb = "has no target, and is" if n_without_target == 1 else "have no target, and are"
             notes.append(f"{counted(n_without_target, 'row')} {verb} not in the model.")
-        if self.sums.get("n_incomplete", 0) > n_without_target:
+        n_incomplete = round(self.sums.get("n_incomplete", 0))
+        if n_incomplete > n_without_target:
             where = listed(self.flagged("gaps_left_out")) or "a column that an owner wants complete"
-            notes.append(
-                f"Rows with a gap in {where} are left out: {round(self.sums['n_incomplete']):,} in all."
-            )
+            how_many = f"{n_incomplete:,}" if n_incomplete >= POOLED_FLOOR else f"fewer than {POOLED_FLOOR}"
+            notes.append(f"Rows with a gap in {where} are left out: {how_many} in all.")
         if filled:
             notes.append(
                 f"Gaps in {listed(filled)} are filled with {'a set value or ' if job.fill else ''}the mean."
@@ -110,7 +115,7 @@ class Notes:
             notes.append(f"A whole site has no value of {listed(empty)}.")
         return notes
 
-    def _on_floors(self) -> list[str]:
+    def _on_floors(self, schema: Schema) -> list[str]:
         notes = []
         if recoded := self.flagged("recoded"):
             notes.append(
@@ -125,6 +130,11 @@ class Notes:
         if self.sums.get("n_left_out"):
             where = listed(self.flagged("isolating")) or "columns that this job does not use"
             notes.append(f"The sites left out rows that would stand alone in their sums, through {where}.")
+        if self.sums.get("outcome_lost"):
+            notes.append(
+                f"One of those rows has a {quoted(schema.target)} far from the others at its site, so the model may "
+                "differ much from one of all rows. To keep it, its owner can --clip the column or allow --weights."
+            )
         if self.sums.get("lacks_classes"):
             notes.append("Rows of a class that the model does not have are left out.")
         return notes

@@ -21,7 +21,8 @@ def _level(policy: Policy) -> Iterator[str]:
     if policy.vertical is not None:
         yield "Level: vertical. Only vertical jobs are taken, on the terms below."
     elif policy.weights:
-        yield "Level: trusted. Your site answers every query exactly, and the analyst may send weights."
+        how = "exactly" if policy.min_count == 1 else "under the floors below"
+        yield f"Level: trusted. Your site answers every query {how}, and the analyst may send weights."
         yield "Risk: an analyst who tries can single out any row or site, whatever the floors."
     else:
         yield (
@@ -29,8 +30,8 @@ def _level(policy: Policy) -> Iterator[str]:
             "The analyst may send no weights: nothing is fitted or scored here."
         )
         yield (
-            "Risk: the sums are exact. They show the product of two columns that only one row fills, roughly where "
-            "the middles of a Summary's groups are, and a row to someone who knows all the others."
+            "Risk: the sums are exact. They show the product of two columns that only a row or two fill, roughly "
+            "where the middles of a Summary's groups are, and a row to someone who knows all the others."
         )
     if policy.version == 1:
         yield "This is a version 1 policy, and it keeps its floors, stated or default."
@@ -69,14 +70,18 @@ def _floors(policy: Policy) -> Iterator[str]:
         yield f"A job needs at least {counted(policy.min_rows, 'row')}, and more rows than columns."
     if policy.min_rows < MIN_ROWS and not is_trusted:
         yield f"Risk: this is below the usual {MIN_ROWS}. The sums of so few rows nearly spell them out."
+    is_fixed = not policy.weights and policy.vertical is None
     if policy.min_count > 1:
         yield (
             f"A category, class, flag or gap that fewer than {policy.min_count} rows hold is replaced by its "
-            "column's commonest value or mean. Other category names go to the analyst. Where that may change over "
-            "1% of a job's outcomes, the analyst is given no model."
+            "column's commonest or average value. Other category names go to the analyst."
         )
     else:
         yield "Rare values are left as they are."
+    if is_fixed:
+        yield "A row, or a pair of rows, that stands alone is left out of every job."
+    if is_fixed or policy.min_count > 1:
+        yield "Where that may change over 1% of a job's outcomes, the analyst is given no model."
     if policy.min_count < MIN_COUNT:
         yield (
             f"Risk: the usual floor is {MIN_COUNT}. A category of only {counted(policy.min_count, 'row')} goes to the "

@@ -44,9 +44,8 @@ def notes(view: View, schema: Schema) -> Sums:
     }
     for i, (name, place) in enumerate(zip(view.selection.names, places, strict=True)):
         if name not in view.selection.categories and view.columns.kinds[place] == "number":
-            values = census.sampled(place)
-            flags["magnitudes"][i] = _magnitude(values, view.min_count)
-            flags["sentinel"][i] = _has_sentinel(values, census.low[place], census.high[place])
+            flags["magnitudes"][i] = _magnitude(census.sampled(place), view.min_count)
+            flags["sentinel"][i] = _has_sentinel(view, place)
     return {
         **{name: Tensor(np.array(values, float), narrow=True) for name, values in flags.items()},
         "n_left_out": len(view.left_out),
@@ -67,7 +66,9 @@ def _outcome(view: View, schema: Schema) -> Sums:
         for k, n_rows in zip(schema.class_positions(list(held)), held.values(), strict=True):
             sizes[k] += n_rows if k >= 0 else 0
         # With more rare classes than the schema has beyond this site's own, one of them is not in the model.
-        has_lost_class = sum(len(recoding.values) for recoding in recodings) > int(np.count_nonzero(sizes == 0))
+        has_lost_class = sum(len(recoding.values) for recoding in recodings) > int(
+            np.count_nonzero(sizes == 0)
+        )
     else:
         # In a flag, or a number that is mostly the same, the rows that differ are the events.
         n_rows, values = census.n_rows - census.gaps[place], census.sampled(place)
@@ -82,7 +83,7 @@ def _outcome(view: View, schema: Schema) -> Sums:
 
 
 def _most_cells(view: View, recoding: Recoding) -> int:
-    """A bound, since an exact count would tell how many rows hold a rare value."""
+    """A bound, since an exact count would tell how many rows hold a rare value. Gaps are no value."""
     return recoding.n_gaps + len(recoding.values) * (view.columns.policy.min_count - 1)
 
 
@@ -94,8 +95,10 @@ def _magnitude(values: Floats, min_count: int) -> Floats:
     return vote
 
 
-def _has_sentinel(values: Floats, low: float, high: float) -> bool:
+def _has_sentinel(view: View, place: int) -> bool:
     """Whether a column's lowest or highest value looks like a code for a gap, such as -999."""
+    census = view.census()
+    values, low, high = census.sampled(place), census.low[place], census.high[place]
     others = values[(values != low) & (values != high)]
     if len(others) < _FEWEST_VALUES or others[0] == others[-1]:
         return False
@@ -103,6 +106,13 @@ def _has_sentinel(values: Floats, low: float, high: float) -> bool:
         digits = f"{abs(extreme):f}".rstrip("0").replace(".", "")
         is_code = len(set(digits[:-1] or digits)) == 1 and digits[0] in "789" and digits[-1] in "789"
         is_repeated = extreme != 0 and np.count_nonzero(values == extreme) > 1
-        if distance > (others[-1] - others[0]) * (0.5 if is_code else 5) and (is_code or is_repeated):
+        is_far = distance > (others[-1] - others[0]) * (0.5 if is_code else 5)
+        if is_far and (is_repeated or (is_code and _may_tell(view, place, extreme))):
             return True
     return False
+
+
+def _may_tell(view: View, place: int, value: float) -> bool:
+    """Under floors, a note on a value that one row holds would give away that row's cell."""
+    counts = (np.count_nonzero(block.cells[:, place] == value) for block in view.rows())
+    return view.min_count == 1 or sum(counts) > 1
