@@ -10,9 +10,9 @@ import pytest
 
 from feltalgo.cli import main
 from feltalgo.cli.explain import explain
+from feltalgo.protocol.keys import PrivateKey
 from feltalgo.site.pack import open_dataset
 from feltalgo.site.policy import Policy
-from feltalgo.protocol.keys import PrivateKey
 from tests.privacy.tools import people
 
 KEY, ANALYST = (PrivateKey(bytes([byte]) * 32).public.hex for byte in (1, 2))
@@ -39,11 +39,11 @@ def test_every_field_has_a_flag_and_the_hash_pins_the_file(write, tmp_path, capf
         *shlex.split(
             "--columns age --columns seen --clip age -5 none --round age 2.5 --bin seen 2020-01-01 2021-01-01"
         ),
-        *("--vertical", tmp_path / "offer.json"),
+        *("--complete", "age", "--vertical", tmp_path / "offer.json"),
     )
     written = json.loads(path.read_text())
     assert written == {
-        "format": "feltalgo/policy/v1",
+        "format": "feltalgo/policy/v2",
         "aggregation_key": KEY,
         "single_dataset": False,
         "min_sites": 3,
@@ -57,8 +57,9 @@ def test_every_field_has_a_flag_and_the_hash_pins_the_file(write, tmp_path, capf
         "analyst_key": ANALYST,
         "roster": ROSTER,
         "vertical": OFFER,
+        "complete": ["age"],
     }
-    assert set(written) == {"format", *(one.name for one in fields(Policy))}
+    assert set(written) == {"format", *(one.name for one in fields(Policy))} - {"version"}
     sha256 = hashlib.sha256(path.read_bytes()).hexdigest()
     assert (
         capfd.readouterr().out
@@ -82,6 +83,7 @@ def test_with_only_a_key_it_is_the_default_policy(write):
         (f"--roster {ROSTER[0]} {ROSTER[1]}", "needs the analyst's key"),
         (f"--analyst-key {ANALYST} --roster {ROSTER[0]}", "at least 2"),
         (f"--analyst-key {ANALYST} --roster {ROSTER[0]} {ROSTER[0].upper()}", "each site once"),
+        ("--drop age --complete age", "must be complete is not offered"),
         ("--clip age 9 1", "edges of a filter to rise"),
         ("--clip age low 1", "'clip' to be"),
         ("--clip age nan 1", "'clip' to be"),
@@ -114,10 +116,8 @@ TIGHT = [*CLOSED, "--columns", "age", "--learners", "Ridge"]
         ([], "names, addresses and free text"),
         (CLOSED[:-1], "the other site can subtract itself"),
         ([*TIGHT, "--min-rows", 9], "below the usual 10"),
-        ([*TIGHT, "--min-count", 1], "only 1 row holds goes to the analyst by name"),
-        ([*TIGHT, "--min-count", 2], "only 2 rows hold goes to the analyst by name"),
-        ([*TIGHT, "--learners", "MLPRegressor"], "a fit of MLPRegressor is made at your site"),
-        ([*TIGHT, "--learners", "average"], "parted into what each site holds"),
+        ([*TIGHT, "--min-count", 1], "only 1 row goes to the analyst by name"),
+        ([*TIGHT, "--min-count", 2], "only 2 rows goes to the analyst by name"),
         ([*TIGHT, "--weights"], "single out any row"),
     ],
 )
@@ -139,6 +139,41 @@ def test_the_explanation_has_every_setting(write):
         "'x' is moved to the lower edge of its bin, the edges being 0, 1.",
     ):
         assert words in " ".join(lines)
+
+
+@pytest.mark.parametrize(
+    ("flags", "level", "floors"),
+    [
+        ([], "fixed sums", "fewer than 3 rows hold"),
+        (["--min-count", 1], "fixed sums", "stands alone is left out"),
+        (["--weights"], "trusted", "Rare values are left as they are"),
+        (["--weights", "--min-count", 5], "trusted", "fewer than 5 rows hold"),
+    ],
+)
+def test_show_names_the_level(write, capfd, flags, level, floors):
+    _, path = write(*flags)
+    capfd.readouterr()
+    assert main(["show", str(path)]) == 0
+    shown = capfd.readouterr().out
+    assert shown.startswith(f"Level: {level}.") and floors in shown and "version 1" not in shown
+
+
+@pytest.mark.parametrize(
+    ("settings", "level", "floor"),
+    [
+        ({}, "fixed sums", 3),
+        ({"weights": True}, "trusted", 3),
+        ({"weights": True, "min_count": 4}, "trusted", 4),
+    ],
+)
+def test_show_says_that_a_version_1_policy_keeps_its_floors(tmp_path, capfd, settings, level, floor):
+    path = tmp_path / "policy.json"
+    path.write_text(json.dumps({"format": "feltalgo/policy/v1", "aggregation_key": KEY, **settings}))
+    assert main(["show", str(path)]) == 0
+    shown = capfd.readouterr().out
+    assert shown.startswith(f"Level: {level}.") and "version 1 policy, and it keeps its floors" in shown
+    assert f"fewer than {floor} rows hold" in shown and "at least 10 rows" in shown
+    assert "every query exactly" not in shown
 
 
 def test_a_vertical_offer_is_explained(write, tmp_path):

@@ -29,7 +29,8 @@ def pooled(sites):
 def resealed(by_hand, update, signer, changes):
     """An update with another header. Whoever made an update knows its header, and anyone can seal."""
     file, key = io.BytesIO(update.read_bytes()), by_hand.aggregator
-    text = json.dumps(json.loads(key.open(framing.read_start(file, "update", ""))[64:]) | changes).encode()
+    _, sealed = framing.read_start(file, "update", "")
+    text = json.dumps(json.loads(key.open(sealed)[64:]) | changes).encode()
     signature = (
         signer.sign(b"feltalgo/update/v1\n" + key.public.raw + text).signature if signer else bytes(64)
     )
@@ -177,7 +178,11 @@ def test_open_a_class_at_one_site_shows_that_sites_moments(by_hand):
     assert found["class/1"].mean == pytest.approx([sites[1].age.mean()])
 
 
-def test_open_averages_of_local_fits_can_be_parted_into_their_sites(by_hand):
+def test_fixed_sums_give_no_average_that_could_be_parted_into_its_sites(by_hand, refused):
+    assert "--weights" in refused(by_hand.train(RIDGE | {"method": "average"}, people()))
+
+
+def test_open_under_weights_averages_can_be_parted_into_their_sites(by_hand, policy):
     # A site's slope is products / (squares + alpha), so the average, as a function of alpha, has a pole for each.
     sites, alphas = (
         [people(0), people(1).assign(dose=lambda rows: 3 * rows.dose)],
@@ -186,14 +191,15 @@ def test_open_averages_of_local_fits_can_be_parted_into_their_sites(by_hand):
     jobs = (
         job("Ridge", "cost", {"alpha": int(alpha)}, features=["dose"], method="average") for alpha in alphas
     )
-    slopes = np.array([by_hand.model(asked, sites).coef_[0] for asked in jobs])
+    pinned = policy("--weights")
+    slopes = np.array([by_hand.model(asked, sites, *pinned).coef_[0] for asked in jobs])
     terms = np.column_stack([slopes * alphas, slopes, alphas, np.ones(4)])
     poles = np.roots([1, *np.linalg.solve(terms, -slopes * alphas**2)[:2]])
     assert sorted(-poles) == pytest.approx([199 * site.dose.var() for site in sites])
 
 
 def test_a_list_of_learners_allows_no_average_unless_it_says_so(by_hand, refused, policy):
-    asked, pinned = RIDGE | {"method": "average"}, policy("--learners", "Ridge", "SGDClassifier")
+    asked, pinned = RIDGE | {"method": "average"}, policy("--weights", "--learners", "Ridge", "SGDClassifier")
     assert "does not allow 'average'" in refused(by_hand.train(asked, people(), *pinned))
     assert by_hand.train(job("SGDClassifier", "ill", method="average"), people(), *pinned)[0] == 0
-    assert by_hand.train(asked, people(), *policy("--learners", "Ridge", "average"))[0] == 0
+    assert by_hand.train(asked, people(), *policy("--weights", "--learners", "Ridge", "average"))[0] == 0

@@ -10,8 +10,9 @@ import sys
 import pytest
 
 import feltalgo
+from feltalgo.errors import PolicyError
 from feltalgo.protocol.seal import Opened
-from feltalgo.site.floors import Census
+from feltalgo.sums.census import Census
 from tests.privacy.tools import people, with_state
 from tests.support import command, job, run
 
@@ -41,18 +42,22 @@ def opened_by_the_analyst(by_hand, content):
     return b"".join([content, *(by_hand.analyst.open(base64.b64decode(one)) for one in sealed)])
 
 
-def everything(by_hand, asked, text):
-    """A pass by hand. Returns the site's output, opened with both keys, and the global and final models."""
-    updates = by_hand.updates(asked, [text, people(1).assign(**TOWNS)])
+def everything(by_hand, asked, text, *policy):
+    """A pass by hand: the site's output opened with both keys, the global model, and the final one or its refusal."""
+    updates = by_hand.updates(asked, [text, people(1).assign(**TOWNS)], *policy)
     opened = Opened(io.BytesIO(updates[0].read_bytes()), by_hand.aggregator, "update")
     _, path = by_hand.aggregate(updates)
-    feltalgo.save_model(feltalgo.load_model(path, by_hand.analyst_file), by_hand.root / "final.json")
+    try:
+        feltalgo.save_model(feltalgo.load_model(path, by_hand.analyst_file), by_hand.root / "final.json")
+        final = (by_hand.root / "final.json").read_bytes()
+    except PolicyError as refusal:
+        final = str(refusal)
     return {
         "output": updates[0].read_bytes(),
         "opened update": opened_by_the_analyst(by_hand, json.dumps(opened.header.values).encode())
         + opened.read(opened.size // 8).tobytes(),
         "global model": opened_by_the_analyst(by_hand, path.read_bytes()),
-        "final model": (by_hand.root / "final.json").read_bytes(),
+        "final model": final,
     }
 
 
@@ -75,9 +80,13 @@ def test_a_bad_first_row_is_not_taken_for_column_names(by_hand, capfd, fault):
 
 @pytest.mark.parametrize("name", ["GaussianNB", "LogisticRegression", "SGDClassifier"])
 @pytest.mark.parametrize("profile", [False, True])
-def test_a_rare_label_is_in_no_log_output_or_model(by_hand, capfd, name, profile):
+@pytest.mark.parametrize("rare_class", [False, True])
+def test_a_rare_label_is_in_no_log_output_or_model(by_hand, policy, capfd, name, profile, rare_class):
+    pinned = policy("--weights", "--min-count", 3) if name == "SGDClassifier" else ()
+    grade = CANARY if rare_class else "a"
     asked = with_state(job(name, "grade"), step="open") if profile else job(name, "grade")
-    found = everything(by_hand, asked, table("\n".join([f"1,1,0,1,{CANARY},{CANARY}"] * 2)))
+    found = everything(by_hand, asked, table("\n".join([f"50,1,0,160,{CANARY},{grade}"] * 2)), *pinned)
+    assert ("no result" in str(found["final model"])) == rare_class
     assert not [where for where, content in found.items() if has_marker(content)]
     assert not has_marker(capfd.readouterr())
 
@@ -110,9 +119,10 @@ def test_a_rare_label_is_in_no_model_or_progress_of_a_run(tmp_path, asked):
         ("LassoLars", "cost"),
     ],
 )
-def test_a_verbose_learner_prints_no_loss(by_hand, capfd, name, target):
+def test_a_verbose_learner_prints_no_loss(by_hand, policy, capfd, name, target):
+    pinned = policy("--weights", "--min-count", 3)
     asked = job(name, target, {"verbose": 10, "max_iter": 2}, method="average")
-    found = everything(by_hand, asked, table(f"1,1,0,1,{CANARY},{CANARY}"))
+    found = everything(by_hand, asked, table(f"1,1,0,1,{CANARY},{CANARY}"), *pinned)
     log = capfd.readouterr()
     assert re.fullmatch(r"(Wrote \S+/model( from 2 updates)?\n){3}", log.out) and not log.err
     assert not any(map(has_marker, found.values()))
@@ -122,10 +132,10 @@ def test_the_whole_log_of_a_process_is_one_line(by_hand):
     asked = job(
         "MLPClassifier", "grade", {"verbose": True, "max_iter": 2}, public_key=by_hand.analyst.public.hex
     )
-    inputs = by_hand.folder(
-        {"algoCustomData.json": json.dumps(asked), "table": table(f"1,1,0,1,{CANARY},{CANARY}")}
+    inputs = by_hand.folder({"algoCustomData.json": json.dumps(asked), "table": table(f"1,1,0,1,{CANARY},a")})
+    done = command(
+        "train", "--inputs", inputs, "--outputs", "out", "--single-dataset", "--weights", cwd=by_hand.root
     )
-    done = command("train", "--inputs", inputs, "--outputs", "out", "--single-dataset", cwd=by_hand.root)
     assert (done.returncode, done.stdout, done.stderr) == (0, "Wrote out/model\n", "")
 
 
@@ -137,7 +147,7 @@ def test_a_librarys_message_or_print_is_withheld(by_hand, capfd, monkeypatch, fa
         os.write(2, CANARY.encode())  # As a library in C or Rust would.
         raise fault(CANARY)
 
-    monkeypatch.setattr(Census, "count", leaky)
+    monkeypatch.setattr(Census, "add", leaky)
     assert by_hand.train(job("Ridge", "cost"), people())[0] == 1
     log = capfd.readouterr()
     assert f"failed with {fault.__name__}" in log.err and not has_marker(log)

@@ -8,9 +8,13 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
 
+import feltalgo
+from feltalgo.analyst.profile import parts_of
+from feltalgo.errors import PolicyError
 from feltalgo.protocol.state import KEY_VARIABLE
+from feltalgo.sums.moments import Moments
 from tests.privacy.tools import people, schema, sums, two_sites, unmasked, with_state
-from tests.support import job
+from tests.support import job, local_policy, run
 
 RIDGE = job("Ridge", "cost")
 
@@ -106,13 +110,65 @@ def test_chosen_weights_are_taken_only_where_the_policy_says_so(by_hand, refused
     assert by_hand.train(CHOSEN[what](), people(), *policy("--weights"))[0] == 0
 
 
+REFUSED_UNREAD = {
+    "SGD": (job("SGDClassifier", "ill"), "--weights"),
+    "a network": (job("MLPRegressor", "cost"), "--weights"),
+    "an average": (job("LogisticRegression", "ill", method="average"), "--weights"),
+    "folds": (RIDGE | {"cross_validate": True}, "--weights"),
+    "a hold-out": (RIDGE | {"evaluate": True}, "--weights"),
+    "complete rows": (RIDGE | {"gaps": "drop"}, "--complete"),
+}
+UNREADABLE = b'a,b\n1,2,3\n"\xff\0'
+
+
+@pytest.mark.parametrize("what", REFUSED_UNREAD)
+def test_a_query_above_the_level_is_refused_before_the_table_is_read(by_hand, refused, what):
+    asked, flag = REFUSED_UNREAD[what]
+    assert flag in refused(by_hand.train(asked, UNREADABLE))
+    allowing = (
+        "--aggregation-key",
+        by_hand.aggregator.public.hex,
+        flag,
+        *(["cost"] if flag == "--complete" else []),
+    )
+    assert flag not in refused(by_hand.train(asked, UNREADABLE, *allowing))
+    assert by_hand.train(asked, people(), *allowing)[0] == 0
+
+
+@pytest.mark.parametrize("what", CHOSEN)
+def test_chosen_weights_are_refused_before_the_table_is_read(by_hand, refused, what):
+    assert "--weights" in refused(by_hand.train(CHOSEN[what](), UNREADABLE))
+
+
+@pytest.mark.parametrize("what", REFUSED_UNREAD)
+def test_a_run_learns_of_a_refusal_from_the_policy_before_any_round(tmp_path, what):
+    asked, flag = REFUSED_UNREAD[what]
+    paths = [tmp_path / "a.csv", tmp_path / "b.csv"]
+    for path in paths:
+        path.write_bytes(UNREADABLE)
+    with pytest.raises(PolicyError, match=flag):
+        run(asked, paths, policy=local_policy(), folder=tmp_path / "run")
+    assert not list(tmp_path.glob("run/*/updates/*"))
+
+
+def test_evaluate_learns_of_a_refusal_from_the_policy():
+    model = run(RIDGE, two_sites())
+    with pytest.raises(PolicyError, match="--weights"):
+        feltalgo.evaluate(model, two_sites(), policy=local_policy(), progress=None)
+
+
 def test_weights_beside_a_schema_are_not_used(by_hand):
     def found(weights):
-        asked = with_state(job("SGDClassifier", "ill"), weights, step="fit", schema=shared)
-        return sums(by_hand, asked, two_sites())["tensor/0"].values
+        asked = with_state(job("LogisticRegression", "ill"), weights, step="fit", schema=shared)
+        return {
+            name: (one.mean, one.scatter)
+            for name, one in sums(by_hand, asked, two_sites()).items()
+            if isinstance(one, Moments)
+        }
 
     shared = schema("dose", target="ill", classes=[0, 1])
-    assert np.array_equal(found([]), found([1000, -1000]))
+    assert found([]).keys() == {"class/0", "class/1", "rows"}
+    np.testing.assert_equal(found([]), found([1000, -1000]))
 
 
 def test_a_profile_is_always_allowed(by_hand):
@@ -196,13 +252,18 @@ def test_learners_see_only_filtered_columns(by_hand, policy):
     assert model[-1].coef_ == pytest.approx(expected.coef_)
 
 
-def test_a_filter_holds_for_a_category_and_comes_before_the_floors(by_hand, policy):
-    sites = two_sites()
-    sites[0].loc[0, "age"] = 103  # Alone in its bin.
+def test_a_filter_holds_for_a_category_and_comes_before_the_floors(by_hand, refused, policy):
+    def levels(*flags):
+        _, path = by_hand.aggregate(by_hand.updates(asked, sites, *policy(*bins, *flags)))
+        parts = parts_of(unmasked(by_hand, path), "column")
+        return {name for part in parts if part.legend.values["column"] == "age" for name in part.names}
+
+    sites, bins = two_sites(), ("--bin", "age", 0, 50, 100)
     asked = with_state(RIDGE | {"categories": {"age": None}}, step="open")
-    _, path = by_hand.aggregate(by_hand.updates(asked, sites, *policy("--bin", "age", 0, 50, 100)))
-    (part,) = (part for part in unmasked(by_hand, path).parts if part.legend.values.get("column") == "age")
-    assert set(part.names) == {"0", "50"}
+    assert levels() == {"0", "50"}
+    sites[0].loc[0, "age"] = 103  # Alone in its bin.
+    assert levels("--weights", "--min-count", 3) == {"0", "50"}
+    assert "a number with rare or many values" in refused(by_hand.train(asked, sites[0], *policy(*bins)))
 
 
 def test_a_vertical_offer_takes_no_other_job(by_hand, refused, policy, tmp_path):

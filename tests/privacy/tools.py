@@ -6,9 +6,10 @@ import os
 import numpy as np
 import pandas as pd
 
-from feltalgo.sums.layout import from_ring
+from feltalgo.analyst.profile import parts_of
 from feltalgo.protocol.global_model import unmask
 from feltalgo.protocol.state import KEY_VARIABLE, State
+from feltalgo.sums.reading import from_ring
 
 
 def people(seed=0, n=200):
@@ -45,9 +46,25 @@ def unmasked(by_hand, path):
         return unmask(file, by_hand.analyst, "model")
 
 
-def sums(by_hand, job, tables, *policy):
+def sums(by_hand, job, tables, *policy, part="fit"):
     """The raw sums of a job over some sites, which the analyst can always read."""
     code, path = by_hand.aggregate(by_hand.updates(job, tables, *policy))
     assert code == 0
-    (part,) = (part for part in unmasked(by_hand, path).parts if part.legend.values["part"] == "fit")
-    return from_ring(part)
+    (found,) = parts_of(unmasked(by_hand, path), part)
+    return from_ring(found)
+
+
+def products(moments):
+    """The raw sums of products, with the count and the plain sums in the last row and column."""
+    mean = np.append(moments.mean, 1)
+    return np.pad(moments.scatter, (0, 1)) + moments.count * np.outer(mean, mean)
+
+
+def rare_events(labels=(0, 1)):
+    """Ten sites of 60 rows: 2 events at each of nine, and 6 at the tenth."""
+    sites = [people(seed, 60)[["age", "dose"]] for seed in range(10)]
+    n_events = [2] * 9 + [6]
+    return [
+        site.assign(event=np.where(site.index < n, labels[1], labels[0]))
+        for site, n in zip(sites, n_events, strict=True)
+    ]
