@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -86,7 +85,7 @@ class Table:
         self.names_by_position = tuple(self._names.values())  # Unlike `names`, this keeps a repeated name.
         self._kinds: dict[str, Kind] = {self._named(name)[0]: "number" for name in options.numbers}
         self._kinds |= {self._named(name)[0]: "text" for name in options.text}
-        self._settled = set(self._kinds)
+        self._settled = set(self._kinds)  # Columns whose kind the owner has given.
 
     def kind(self, name: str) -> Kind:
         column = self._column(name)
@@ -167,9 +166,11 @@ class Table:
     def _loaders(self) -> Iterator[Loader]:
         """The first block, which is all of a small table, is parsed once and kept."""
         loaders = self._source.loaders()
-        for load in islice(loaders, 1):
-            first = self._first = self._first or self._load(load, {}, is_first=True)
-            yield partial(lambda block, _numbers: block, first)
+        load_first = next(loaders, None)
+        if load_first is None:
+            return
+        first = self._first = self._first or self._load(load_first, {}, is_first=True)
+        yield lambda _numbers: first
         for load in loaders:
             yield partial(self._load, load)
 
@@ -206,14 +207,17 @@ class Table:
             if block is None:
                 break
             for cells in block.cells:
-                held = self._samples.get(cells.name, cells.clear())
-                if len(held) < SAMPLE:
-                    self._samples[cells.name] = held.append(values.first_values(cells, SAMPLE - len(held)))
-                if self._samples[cells.name].is_empty() and cells.dtype == pl.String:
-                    words = ["None", "none", "NONE", *self._not_gaps.get(cells.name, ())]
-                    if cells.str.strip_chars().is_in(words).any():
-                        self._has_words.add(cells.name)
+                self._add_to_sample(cells)
         return self._samples.get(column, pl.Series(dtype=pl.String))
+
+    def _add_to_sample(self, cells: pl.Series) -> None:
+        held = self._samples.setdefault(cells.name, cells.clear())
+        if len(held) < SAMPLE:
+            held.append(values.first_values(cells, SAMPLE - len(held)))
+        if held.is_empty() and cells.dtype == pl.String:
+            words = ["None", "none", "NONE", *self._not_gaps.get(cells.name, ())]
+            if cells.str.strip_chars().is_in(words).any():
+                self._has_words.add(cells.name)
 
     def _has_rows(self) -> bool:
         if any(len(self._sample(column, 1)) for column in self._names) or self._has_words:
@@ -240,11 +244,9 @@ class Table:
                 if (labels == labels.floor()).all():
                     continue
             if not 0 < len(column_key(name)) <= MAX_NAME:
-                fault = f"a name of more than {MAX_NAME:,} characters" if column_key(name) else "no name"
-                raise TableError(
-                    f"Column {int(column) + 1} has {fault}. Name it in the header; or, if that row is no "
-                    "header, " + self._options.advice("--no-header", "--skip-lines N")
-                )
+                from feltalgo.tables import faults
+
+                raise faults.bad_name(column, name, MAX_NAME, self._options)
             names[column] = name
         return names
 
@@ -258,7 +260,7 @@ class Table:
             return True
         if len(cells) < SAMPLE or not all(map(str.isdecimal, cells)):
             return False
-        if self._first.unit == "row" and codes.fixed_width(cells):
+        if self._first.unit != "line" and codes.fixed_width(cells):
             return any(codes.first_code(load({}).cells[column]) is not None for load in self._loaders())
         return codes.first_code(self._first.cells[column]) is not None
 
@@ -270,6 +272,8 @@ class Table:
             raise faults.opaque(self._names[column])
         if kind == "text" or sample.dtype != pl.String:
             return Reading(kind)
+        if kind == "boolean":
+            return Reading(kind, is_flag=True)
         if kind == "date":
             return Reading(kind, day_first=self._is_day_first(column), latest_year=self._options.latest_year)
         cells = sample.to_list()
@@ -311,7 +315,9 @@ class Table:
             for column, (_, reading) in plan.items():
                 converted = self._converted(stored[column], reading, block)
                 if reading.code_width and codes.has_fewer_digits(converted, reading.code_width):
-                    self._refuse_late_code(column, load({}))
+                    from feltalgo.tables import faults
+
+                    faults.refuse_late_code(self._names[column], column, load({}), self._options)
                 columns.append(converted)
             frame = self._without_empty_rows(pl.DataFrame(columns, height=block.cells.height), block.cells)
             # The names come last, as polars takes some, such as * and ^a$, for patterns.
@@ -337,13 +343,6 @@ class Table:
 
             return owner_gaps.blank(converted, self._gaps[cells.name])
         return converted
-
-    def _refuse_late_code(self, column: str, block: Block) -> None:
-        row = codes.first_code(block.cells[column])
-        if row is not None:
-            from feltalgo.tables import faults
-
-            raise faults.late_code(self._names[column], block.place(row), self._options)
 
     def _without_empty_rows(self, frame: pl.DataFrame, cells: pl.DataFrame) -> pl.DataFrame:
         if self._keep_empty_rows or len(self._names) == 1:  # In one column, an empty line is a gap.
