@@ -9,7 +9,14 @@ from benchmarks.results import head, row
 from feltalgo.errors import PolicyError
 from tests import splits
 from tests.privacy.canonical import alone_in_a_product, canonical
-from tests.support import job, local_policy, run
+from tests.support import job, local_policy, public, run, split_by
+
+
+def lung():
+    """All 18 centres, of 2 to 36 patients."""
+    columns = ["inst", "age", "sex", "ph.ecog", "wt.loss", "status"]
+    return split_by(public("survival", "cancer")[columns], "inst"), "status"
+
 
 SPLITS = {
     "Penguin mass by island": ("Ridge", splits.penguins),
@@ -29,6 +36,7 @@ SPLITS = {
     "Wine by class": ("RidgeClassifier", lambda: splits.by_label("wine")),
     "Iris by class": ("RidgeClassifier", lambda: splits.by_label("iris")),
     "Digits sorted by label": ("RidgeClassifier", splits.digits),
+    "Lung cancer by centre": ("RidgeClassifier", lung),
 }
 
 

@@ -98,7 +98,8 @@ class FixedView(View):
                 and abs(column.fill or 0) > 2.0 ** (24 + 8 * np.ceil(np.log2(size) / 8))
             ):
                 raise TableError(
-                    f"The fill for column {quoted(column.name)} is far larger than its values. Give one near their mean."
+                    f"The fill for column {quoted(column.name)} is far larger than its values. "
+                    "Give one near their mean."
                 )
         return super()._features(design, schema)
 

@@ -114,5 +114,5 @@ def _has_sentinel(view: View, place: int) -> bool:
 
 def _may_tell(view: View, place: int, value: float) -> bool:
     """Under floors, a note on a value that one row holds would give away that row's cell."""
-    counts = (np.count_nonzero(block.cells[:, place] == value) for block in view.rows())
+    counts = (int(np.count_nonzero(block.cells[:, place] == value)) for block in view.rows())
     return view.min_count == 1 or sum(counts) > 1

@@ -11,6 +11,7 @@ import pytest
 from feltalgo.cli import main
 from feltalgo.cli.explain import explain
 from feltalgo.protocol.keys import PrivateKey
+from feltalgo.site import policy_file
 from feltalgo.site.pack import open_dataset
 from feltalgo.site.policy import Policy
 from tests.privacy.tools import people
@@ -68,7 +69,7 @@ def test_every_field_has_a_flag_and_the_hash_pins_the_file(write, tmp_path, capf
 
 
 def test_with_only_a_key_it_is_the_default_policy(write):
-    assert Policy.load(write()[1]) == Policy(aggregation_key=PrivateKey(b"\1" * 32).public)
+    assert policy_file.load(write()[1]) == Policy(aggregation_key=PrivateKey(b"\1" * 32).public)
 
 
 @pytest.mark.parametrize(
@@ -123,14 +124,16 @@ TIGHT = [*CLOSED, "--columns", "age", "--learners", "Ridge"]
 )
 def test_each_loose_setting_is_explained_with_what_it_gives_away(write, flags, risk):
     def risks(flags):
-        return " ".join(line for line in explain(Policy.load(write(*flags)[1])) if line.startswith("Risk: "))
+        return " ".join(
+            line for line in explain(policy_file.load(write(*flags)[1])) if line.startswith("Risk: ")
+        )
 
     assert risk in risks(flags) and risk not in risks(TIGHT)
 
 
 def test_the_explanation_has_every_setting(write):
     flags = "--min-rows 50 --min-count 7 --columns name a\nb --drop name --clip age 18 90 --round age 5 --bin x 0 1"
-    lines = explain(Policy.load(write(*TIGHT, *flags.split(" "))[1]))
+    lines = explain(policy_file.load(write(*TIGHT, *flags.split(" "))[1]))
     assert all(line.isprintable() for line in lines)
     for words in (
         *(KEY, ANALYST, *ROSTER, "at least 50 rows", "fewer than 7 rows", "these learners: 'Ridge'."),
@@ -179,7 +182,7 @@ def test_show_says_that_a_version_1_policy_keeps_its_floors(tmp_path, capfd, set
 def test_a_vertical_offer_is_explained(write, tmp_path):
     (tmp_path / "offer.json").write_text(json.dumps(OFFER))
     assert "matched on 'person'" in " ".join(
-        explain(Policy.load(write("--vertical", tmp_path / "offer.json")[1]))
+        explain(policy_file.load(write("--vertical", tmp_path / "offer.json")[1]))
     )
 
 

@@ -13,7 +13,7 @@ import feltalgo
 from feltalgo.errors import ProtocolError
 from feltalgo.protocol import framing
 from feltalgo.protocol.keys import PrivateKey
-from feltalgo.protocol.seal import Opened
+from feltalgo.protocol.opening import Opened
 from tests.privacy.tools import people, sums, two_sites
 from tests.support import job, run
 

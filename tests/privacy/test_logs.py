@@ -11,7 +11,7 @@ import pytest
 
 import feltalgo
 from feltalgo.errors import PolicyError
-from feltalgo.protocol.seal import Opened
+from feltalgo.protocol.opening import Opened
 from feltalgo.sums.census import Census
 from tests.privacy.tools import people, with_state
 from tests.support import command, job, run

@@ -10,6 +10,7 @@ import pytest
 
 import feltalgo
 from feltalgo.errors import FeltError, PolicyError
+from feltalgo.site import policy_file
 from feltalgo.site.filters import Filter
 from tests.privacy.tools import people, rare_events, two_sites
 from tests.support import job, local_policy, run
@@ -27,7 +28,7 @@ NO_RESULT = "over 1% of .* 'event', so there is no result.* --weights and no flo
 
 def pinned(by_hand, level):
     """The training command's flags for a policy."""
-    text = feltalgo.Policy(aggregation_key=by_hand.aggregator.public, **FLOORED[level]).dumps()
+    text = policy_file.dumps(feltalgo.Policy(aggregation_key=by_hand.aggregator.public, **FLOORED[level]))
     (by_hand.root / "policy.json").write_bytes(text)
     return "--policy", by_hand.root / "policy.json", "--policy-sha256", hashlib.sha256(text).hexdigest()
 

@@ -100,7 +100,7 @@ PERCEPTRON = job(
 
 
 def test_no_local_fit_can_be_one_row(by_hand, refused):
-    assert "fitted at the site" in refused(by_hand.train(PERCEPTRON, people(), "--single-dataset"))
+    assert "--weights" in refused(by_hand.train(PERCEPTRON, people(), "--single-dataset"))
 
 
 def test_open_under_weights_a_local_fit_can_be_one_row(by_hand):

@@ -10,5 +10,5 @@ def test_every_claim_names_a_test_that_exists():
     named, defined = set(re.findall(r"`(test_\w+[^_])`", page)), set(re.findall(r"def (test_\w+)", sources))
     assert named <= defined
     assert {name for name in defined if name.startswith("test_open_")} <= named
-    claims = re.findall(r"\| We stop \| Test \|\n\|---\|---\|\n((?:\|.*\n)+)", page)
-    assert claims and all("`test_" in row for table in claims for row in table.splitlines())
+    claims = re.findall(r"\| Claim \| Test \| Limit \|\n\|---\|---\|---\|\n((?:\|.*\n)+)", page)
+    assert claims and all("`test_" in row.split("|")[2] for table in claims for row in table.splitlines())
