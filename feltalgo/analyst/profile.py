@@ -63,10 +63,7 @@ class PooledProfile:
         if self.with_rare_levels:
             notes.append(rare_levels_note(self.with_rare_levels))
         if self.has_rare_classes:
-            notes.append(
-                f"A class of {quoted(self.schema.target)} has fewer than {POOLED_FLOOR} rows at all sites together, so "
-                'those rows are left out. To keep it, list the "classes" in the job.'
-            )
+            notes.append(rare_class_note(self.schema.target))
         remedy = (
             'If some are one level, say so with --same-level COLUMN LEVEL AS, or "same_levels" in the job.'
         )
@@ -235,6 +232,13 @@ def rare_levels_note(names: list[str]) -> str:
     return (
         f"A level of {listed(names)} has fewer than {POOLED_FLOOR} rows at all sites together, so it is not named and "
         'has no feature. To keep it, list the levels under "categories" in the job.'
+    )
+
+
+def rare_class_note(target: str | None) -> str:
+    return (
+        f"A class of {quoted(target)} has fewer than {POOLED_FLOOR} rows at all sites together, so "
+        'those rows are left out. To keep it, list the "classes" in the job.'
     )
 
 

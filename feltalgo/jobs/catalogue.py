@@ -37,6 +37,8 @@ class Entry:
     """Whether `run` scales the features by default."""
     predicts: bool = True
     vertical: bool = False
+    own_variances: bool = False
+    """Whether it uses each class's own variances, and not only their sum over the classes."""
     counts: bool = False
     """Whether the target may not be below 0."""
 
@@ -68,7 +70,7 @@ MODELS = {
     "ElasticNet": _REGRESSOR,
     "LassoLars": _REGRESSOR,
     "NearestCentroid": replace(_BY_CLASS, estimator_module="sklearn.neighbors"),
-    "GaussianNB": replace(_BY_CLASS, estimator_module="sklearn.naive_bayes"),
+    "GaussianNB": replace(_BY_CLASS, estimator_module="sklearn.naive_bayes", own_variances=True),
     "LinearDiscriminantAnalysis": replace(_LINEAR_BY_CLASS, estimator_module="sklearn.discriminant_analysis"),
     "RidgeClassifier": replace(_LINEAR_BY_CLASS, alpha=1.0),
     "PCA": Entry("features", "moments", "pca.PCA", "sklearn.decomposition", vertical=True),

@@ -1,6 +1,6 @@
 """A model's features from a table of raw columns, by the very schema that the sites trained on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from feltalgo.errors import TableError, counted, quoted
 from feltalgo.protocol.ring import Floats
@@ -16,15 +16,7 @@ class Features:
 
     def __init__(self, table: Table, schema: Schema, *, keep_gaps: bool = False) -> None:
         columns = dict(zip(_names(table, schema), schema.columns, strict=True))
-        # A few rows cannot be trusted to show a column's kind.
-        kinds = {name: column.kind for name, column in columns.items() if column.kind != "category"}
-        kinds |= {name: "text" for name, column in columns.items() if is_text(column)}
-        words = {
-            name: [str(level) for level in column.levels if level is not None]
-            for name, column in columns.items()
-        }
-        if schema.version == 1:
-            words = {}
+        kinds, words = reading_for(columns, schema.version)
         self._cells = Cells(table, list(columns), kinds, words=words, limited=False, version=schema.version)
         self._encoding = Encoding(
             schema, self._cells.label, unseen=True, keep_gaps=keep_gaps, gap_error=_trained_on_no_gaps
@@ -38,11 +30,28 @@ class Features:
 
     def notes(self) -> list[str]:
         """After the last batch: by column, how many cells held a level that the model does not know."""
-        return [
-            f"Column {quoted(name)} has {counted(n_cells, 'cell')} with a level that the model does not know, which "
-            "sets no feature."
-            for name, n_cells in self._encoding.n_unknown.items()
-        ]
+        return unknown_level_notes(self._encoding.n_unknown)
+
+
+def reading_for(columns: Mapping[str, Column], version: int) -> tuple[dict[str, str], dict[str, list[str]]]:
+    """The `kinds` and `words` with which `Cells` reads a model's columns, by the table's names for them."""
+    # A few rows cannot be trusted to show a column's kind.
+    kinds = {name: column.kind for name, column in columns.items() if column.kind != "category"}
+    kinds |= {name: "text" for name, column in columns.items() if is_text(column)}
+    if version == 1:
+        return kinds, {}
+    words = {
+        name: [str(level) for level in column.levels if level is not None] for name, column in columns.items()
+    }
+    return kinds, words
+
+
+def unknown_level_notes(n_unknown: Mapping[str, int]) -> list[str]:
+    return [
+        f"Column {quoted(name)} has {counted(n_cells, 'cell')} with a level that the model does not know, which "
+        "sets no feature."
+        for name, n_cells in n_unknown.items()
+    ]
 
 
 def _trained_on_no_gaps(name: str) -> TableError:

@@ -23,11 +23,14 @@ from feltalgo.protocol.update import Part
 _REMEDY = "Fetch it again."
 
 
-def write(file: BinaryIO, parts: Sequence[Part], envelopes: Sequence[str], version: int) -> None:
-    """Write the sum. Its `version` is the highest among its updates."""
+def write(
+    file: BinaryIO, parts: Sequence[Part], envelopes: Sequence[str], version: int, reply: str | None = None
+) -> None:
+    """Write the sum. Its `version` is the highest among its updates, and a `reply` is sealed to the analyst."""
     # Everything is sorted, so that the file is the same in whatever order the sites came.
     parts = sorted(parts, key=lambda part: part.label)
-    header = dumps({"parts": [part.header() for part in parts], "envelopes": sorted(envelopes)})
+    listed = {"parts": [part.header() for part in parts], "envelopes": sorted(envelopes)}
+    header = dumps(listed if reply is None else listed | {"reply": reply})
     checksum = hashlib.sha256()
     start = framing.start("global", header, version)
     for piece in [memoryview(start), *(part.vector.words.data for part in parts)]:
@@ -50,6 +53,8 @@ class Unmasked:
     parts: list[Summed]
     contexts: list[Document]
     """One for each site, in an order that says nothing of the sites."""
+    reply: bytes | None = None
+    """What the aggregator has to say beside the sum, in a scheme where it finds something out."""
 
 
 def unmask(file: BinaryIO, key: PrivateKey, name: str) -> Unmasked:
@@ -97,4 +102,6 @@ def unmask(file: BinaryIO, key: PrivateKey, name: str) -> Unmasked:
         legend = Document.parse(opened(part.legend), name, ProtocolError, _REMEDY)
         names = (opened(sealed).rstrip(b"\xff").decode(errors="replace") for sealed in part.names)
         parts.append(Summed(legend, wide[1:], part.vector.narrow(), sorted(filter(None, names))))
-    return Unmasked(parts, [envelope.inner(envelope.get("context", OBJECT)) for envelope in envelopes])
+    contexts = [envelope.inner(envelope.get("context", OBJECT)) for envelope in envelopes]
+    reply = header.get("reply", TEXT, None)
+    return Unmasked(parts, contexts, None if reply is None else opened(reply))

@@ -30,6 +30,10 @@ class Recoding:
             rare |= np.isnan(cells)
         cells[rare] = self.usual
 
+    def most_cells(self, min_count: int) -> int:
+        """A bound on the cells that change, since an exact count would tell how many rows hold a rare value."""
+        return self.n_gaps + len(self.values) * (min_count - 1)
+
 
 def recoding_of(
     census: Census, column: int, min_count: int, is_category: bool, label: Callable[[int, float], Label]

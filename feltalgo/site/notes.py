@@ -46,7 +46,7 @@ def notes(view: View, schema: Schema) -> Sums:
         if name not in view.selection.categories and view.columns.kinds[place] == "number":
             values = census.sampled(place)
             flags["magnitudes"][i] = _magnitude(values, view.min_count)
-            flags["sentinel"][i] = _has_sentinel(values, census.low[place], census.high[place])
+            flags["sentinel"][i] = has_sentinel(values, census.low[place], census.high[place])
     return {
         **{name: Tensor(np.array(values, float), narrow=True) for name, values in flags.items()},
         "n_left_out": len(view.left_out),
@@ -84,8 +84,7 @@ def _outcome(view: View, schema: Schema) -> Sums:
 
 
 def _most_cells(view: View, recoding: Recoding) -> int:
-    """A bound, since an exact count would tell how many rows hold a rare value."""
-    return recoding.n_gaps + len(recoding.values) * (view.columns.policy.min_count - 1)
+    return recoding.most_cells(view.columns.policy.min_count)
 
 
 def _magnitude(values: Floats, min_count: int) -> Floats:
@@ -96,7 +95,7 @@ def _magnitude(values: Floats, min_count: int) -> Floats:
     return vote
 
 
-def _has_sentinel(values: Floats, low: float, high: float) -> bool:
+def has_sentinel(values: Floats, low: float, high: float) -> bool:
     """Whether a column's lowest or highest value looks like a code for a gap, such as -999."""
     others = values[(values != low) & (values != high)]
     if len(others) < _FEWEST_VALUES or others[0] == others[-1]:

@@ -18,7 +18,7 @@ _LARGEST, _SMALLEST = 1e24, 1e-21
 
 
 class OfferedColumns:
-    """Text is a category, and so are the other `categories`. `words` and `version` are as for `Cells`."""
+    """Text is a category, and so are the other `categories`. The keywords are as for `Cells`."""
 
     def __init__(
         self,
@@ -27,6 +27,7 @@ class OfferedColumns:
         names: Sequence[str],
         categories: Set[str] = frozenset(),
         *,
+        kinds: Mapping[str, str] | None = None,
         words: Mapping[str, Collection[str]] | None = None,
         version: int = 2,
     ) -> None:
@@ -44,7 +45,8 @@ class OfferedColumns:
         codes = [
             name for name in categories if table.is_stored_as_text(name) or table.spells_a_number_twice(name)
         ]
-        self._cells = Cells(table, names, dict.fromkeys(codes, "text"), words=words, version=version)
+        forced = kinds or dict.fromkeys(codes, "text")
+        self._cells = Cells(table, names, forced, words=words, version=version)
         self.kinds, self.label = self._cells.kinds, self._cells.label
         self.is_category = [
             name in categories or kind == "text" for name, kind in zip(names, self.kinds, strict=True)
