@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from feltalgo.analyst.loading import read_model
 from feltalgo.api.options import Options
-from feltalgo.api.parties import are_dids, key_holder, local_parties, ocean_parties
+from feltalgo.api.parties import are_dids, local_parties, ocean_parties
 from feltalgo.errors import FeltError, JobError
 from feltalgo.jobs.job import Job
 from feltalgo.models.retrained import model_of
@@ -17,7 +17,7 @@ from feltalgo.protocol.keys import analyst_key
 from feltalgo.protocol.update import digest
 from feltalgo.rounds import migration
 from feltalgo.rounds.folder import RunFolder, place
-from feltalgo.rounds.local import HandOver, LocalSites, own_key
+from feltalgo.rounds.local import HandOver, KeyHolder, LocalSites, own_key
 from feltalgo.rounds.loop import Plan, Result, run_rounds
 from feltalgo.rounds.parties import Sites
 
@@ -42,9 +42,7 @@ def run_federation(
         raise JobError(
             "The job's public_key is not that of the analyst's key. Name its key file, or remove it."
         )
-    sites, aggregator = (
-        ocean_parties(sources, options, job) if on_ocean else local_parties(sources, options, job)
-    )
+    sites, aggregator = ocean_parties(sources, options) if on_ocean else local_parties(sources, options, job)
     identity = {
         "job": job.values,
         "sites": sites.names,
@@ -65,7 +63,7 @@ def run_federation(
         if local and aggregator is None:
             holder = own_key(path / "aggregation.key")
             local.seal_to(holder.public)
-            aggregator = key_holder(holder, sites.names, job)
+            aggregator = KeyHolder(holder, sites.names)
 
         def carry_out() -> Result:
             plan = make_plan(job.setting("public_key", analyst.public), sites)

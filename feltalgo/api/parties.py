@@ -49,7 +49,7 @@ def local_parties(sources: Sequence[Any], options: Options, job: Job) -> tuple[S
         )
     aggregator: Aggregator | None = NoAggregator() if policy.single_dataset else None
     if options.aggregator is not None and not policy.single_dataset:
-        aggregator, public_key = _named_aggregator(options.aggregator, sites.names, job)
+        aggregator, public_key = _named_aggregator(options.aggregator, sites.names)
         if options.policy is None:
             sites.seal_to(public_key)
     return sites, aggregator
@@ -69,7 +69,7 @@ def ocean_sites(dids: Sequence[str], options: Options) -> Sites:
     return ocean.OceanSites(dids, options.ocean)
 
 
-def ocean_parties(dids: Sequence[str], options: Options, job: Job) -> tuple[Sites, Aggregator | None]:
+def ocean_parties(dids: Sequence[str], options: Options) -> tuple[Sites, Aggregator | None]:
     """With no aggregator named, the updates are handed over."""
     from feltalgo import ocean
 
@@ -82,7 +82,7 @@ def ocean_parties(dids: Sequence[str], options: Options, job: Job) -> tuple[Site
         )
     if keys == {None} or options.aggregator is None:
         return sites, NoAggregator() if keys == {None} else None
-    aggregator, public_key = _named_aggregator(options.aggregator, sites.names, job)
+    aggregator, public_key = _named_aggregator(options.aggregator, sites.names)
     if keys != {public_key}:
         raise FeltError(
             "The sites' policies name another aggregation key than this aggregator's. Use its holder."
@@ -92,7 +92,7 @@ def ocean_parties(dids: Sequence[str], options: Options, job: Job) -> tuple[Site
     return sites, aggregator
 
 
-def _named_aggregator(where: PathLike, names: Sequence[str], job: Job) -> tuple[Aggregator, PublicKey]:
+def _named_aggregator(where: PathLike, names: Sequence[str]) -> tuple[Aggregator, PublicKey]:
     if isinstance(where, str) and where.startswith(("http://", "https://")):
         from feltalgo.service.client import ServiceAggregator
 
@@ -103,12 +103,4 @@ def _named_aggregator(where: PathLike, names: Sequence[str], job: Job) -> tuple[
             "The aggregator is no key file. Give one, or a service's URL with its http:// or https://."
         )
     key = PrivateKey.load(where)
-    return key_holder(key, names, job), key.public
-
-
-def key_holder(key: PrivateKey, names: Sequence[str], job: Job) -> KeyHolder:
-    if job.vertical is None:
-        return KeyHolder(key, names)
-    from feltalgo.vertical.aggregate import aggregate
-
-    return KeyHolder(key, names, aggregate)
+    return KeyHolder(key, names), key.public

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -95,12 +95,12 @@ def own_key(path: Path) -> PrivateKey:
 class KeyHolder:
     """Aggregation by the holder of the key, on the holder's machine."""
 
-    def __init__(self, key: PrivateKey, names: Sequence[str], job: Callable[..., None] = aggregate) -> None:
-        self._key, self._names, self._job = key, names, job
+    def __init__(self, key: PrivateKey, names: Sequence[str]) -> None:
+        self._key, self._names = key, names
 
     def aggregate(self, updates: Sequence[Path], round: Round, progress: Progress) -> None:
         names = {round.update(site): name for site, name in enumerate(self._names)}
-        self._job(updates, self._key, round.model, names=names)
+        aggregate(updates, self._key, round.model, names=names)
 
 
 class HandOver:

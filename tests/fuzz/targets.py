@@ -8,22 +8,22 @@ import tarfile
 from dataclasses import replace
 
 import numpy as np
+from feltalgo.learners.registry import learner_for
+from feltalgo.vertical.options import VerticalOptions
 from nacl import bindings as sodium
 from nacl.secret import SecretBox
 
 import feltalgo
+from feltalgo.aggregator.aggregate import aggregate
 from feltalgo.cli.explain import explain
-from feltalgo.site.pack import open_dataset, pack
-from feltalgo.site.policy import Policy
-from feltalgo.site.train import train
 from feltalgo.jobs.job import Job
-from feltalgo.learners.registry import learner_for
 from feltalgo.protocol import framing
 from feltalgo.protocol.keys import PrivateKey, PublicKey
 from feltalgo.protocol.state import State
+from feltalgo.site.pack import open_dataset, pack
+from feltalgo.site.policy import Policy
+from feltalgo.site.train import train
 from feltalgo.tables import ReadOptions
-from feltalgo.vertical.aggregate import aggregate  # It hands ordinary updates on.
-from feltalgo.vertical.offer import Ask
 from tests.fuzz import valid
 from tests.fuzz.mutations import Changer, changed_bytes
 from tests.fuzz.valid import AGGREGATOR, ANALYST
@@ -64,7 +64,7 @@ def jobs(folder):
         job = Job.parse(changer.text(random, random.choice(given)))
         learner_for(job)
         if job.vertical is not None:
-            Ask.of(job)
+            VerticalOptions.of(job)
 
     return case
 
