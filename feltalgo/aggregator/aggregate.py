@@ -1,21 +1,19 @@
 """The aggregation job. It knows no learner, and imports neither scikit-learn nor a table reader."""
 
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from pathlib import Path
 
-from feltalgo import outputs
-from feltalgo.protocol import archive
+from feltalgo.aggregator.inputs import Inputs
+from feltalgo.documents import one_of
 from feltalgo.protocol.keys import PrivateKey
-from feltalgo.protocol.opening import Opened
-from feltalgo.protocol.total import Total
 
-
-def are_sums(updates: Sequence[Path], key: PrivateKey, names: Mapping[Path, str] | None = None) -> bool:
-    """Whether these updates are for `aggregate`, going by the first. Most of a vertical job's are not."""
-    for path in updates[:1]:
-        with archive.result(path) as file:
-            return Opened(file, key, (names or {}).get(path, str(path))).header.values.get("scheme") == "sum"
-    return True
+_SCHEMES = {
+    "sum": ("feltalgo.aggregator.sums", "add_up"),
+    "match": ("feltalgo.vertical.aggregate", "match_ids"),
+    "cross": ("feltalgo.vertical.aggregate", "multiply_blocks"),
+}
+"""The module and function that combine the updates of each scheme. Only the one in use is imported."""
 
 
 def aggregate(
@@ -26,10 +24,15 @@ def aggregate(
     min_sites: int = 2,
     names: Mapping[Path, str] | None = None,
 ) -> None:
-    """Add updates, bare or in Ocean's archives, into the global model `out`. Errors use their `names`."""
-    total = Total(min_sites)
-    for path in updates:
-        with archive.result(path) as file:
-            total.add(Opened(file, key, (names or {}).get(path, str(path))))
-    with outputs.GLOBAL_MODEL.writing(out) as file:
-        total.write(file)
+    """Combine updates, bare or in Ocean's archives, into the global model `out`. Errors use their `names`."""
+    inputs = Inputs(updates, key, names or {})
+    module, function = _SCHEMES[_scheme_of(inputs)]
+    getattr(import_module(module), function)(inputs, out, min_sites)
+
+
+def _scheme_of(inputs: Inputs) -> str:
+    """The first update's scheme. An update of another one is of another round, and is refused as such."""
+    if not inputs.paths:
+        return "sum"
+    with inputs.open(inputs.paths[0]) as update:
+        return update.header.get("scheme", one_of(*_SCHEMES))

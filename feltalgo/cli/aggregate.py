@@ -21,7 +21,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     with container.silence():
-        from feltalgo.aggregator.aggregate import aggregate, are_sums
+        from feltalgo.aggregator.aggregate import aggregate
         from feltalgo.protocol import RESULT
 
         if args.key_file is not None:
@@ -34,7 +34,5 @@ def run(args: Namespace) -> None:
             )
         outputs.GLOBAL_MODEL.check(args.outputs / RESULT)
         updates = container.inputs(args)
-        if not are_sums(updates, key):
-            from feltalgo.vertical.aggregate import aggregate
         aggregate(updates, key, args.outputs / RESULT, min_sites=max(args.min_sites, 2))
     print(f"Wrote {args.outputs / RESULT} from {len(updates)} updates")

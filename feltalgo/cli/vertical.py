@@ -12,13 +12,13 @@ from feltalgo.export.predictions import inert
 def configure(parser: ArgumentParser) -> None:
     kinds = parser.add_subparsers(dest="kind", required=True, metavar="WHAT")
 
-    def kind(name: str, purpose: str) -> ArgumentParser:
+    def subcommand(name: str, purpose: str) -> ArgumentParser:
         return kinds.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
 
-    offers = kind("offers", "say what each site's policy offers; this costs nothing")
+    offers = subcommand("offers", "say what each site's policy offers; this costs nothing")
     offers.add_argument("--feature", action="append", default=[], metavar="COLUMN", help="say who has it")
     sites.configure(offers)
-    predict = kind("predict", "predict for the people that the sites share, if every policy allows it")
+    predict = subcommand("predict", "predict for the people that the sites share, if every policy allows it")
     predict.add_argument("model", help="the model of a vertical run")
     predict.add_argument("--out", required=True, metavar="FILE", help="where to write the CSV")
     sites.configure(predict)

@@ -1,236 +1,144 @@
 """The joint moments: all that the analyst learns of the matched rows, and enough for any further fit."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from feltalgo import files, outputs
-from feltalgo.analyst.outcome import conclude
 from feltalgo.documents import BOOLEAN, OBJECT, Document, dumps, whole
-from feltalgo.errors import JobError, ProtocolError, quoted
-from feltalgo.jobs.job import Job
-from feltalgo.learners.base import Learner
-from feltalgo.learners.registry import learner_for
-from feltalgo.models.standalone import Model
+from feltalgo.errors import ProtocolError
 from feltalgo.protocol import framing
-from feltalgo.protocol.global_model import Summed, Unmasked
 from feltalgo.protocol.ring import Floats
-from feltalgo.rows.schema import Schema
-from feltalgo.solvers.least_squares import solve
-from feltalgo.sums.layout import Sums, to_ring
+from feltalgo.rows.schema import Column, Schema
+from feltalgo.sums.design import Feature, combined
 from feltalgo.sums.moments import Moments
 from feltalgo.tables.names import column_key
-from feltalgo.vertical.blocks import Layout, decode
-from feltalgo.vertical.offer import Ask
-from feltalgo.vertical.scores import Terms
+from feltalgo.vertical.origin import Origin
+
+_ROUNDING = 1e-12
+"""A class's sum of squares below this share of the whole column's is rounding error: the class is constant."""
 
 
 @dataclass(frozen=True, eq=False)
 class Joint:
-    """Give it, or its file, to `feltalgo.run` in place of the sites: that fits a model and spends no round."""
+    """Give it, or its file, to `feltalgo.run` in place of the sites: that fits a model and spends no round.
+
+    It is a `MomentSource` for any schema over its columns, as a site that held the joined table would be.
+    """
 
     schema: Schema
     """With every level of each category."""
-    moments: Moments
-    """Of the features, and then the target or an indicator of each class."""
+    overall: Moments
+    """Of the features, and then of the target or of an indicator of each class."""
     squares: Floats
     """After GaussianNB, the products of each centred feature's square with each centred class. Else empty."""
-    facts: dict[str, Any]
-    """The run's "n_sites", "n_recoded", "n_gaps_recoded", "withheld", and its job's "vertical" and "exclude"."""
+    origin: Origin
 
-    @classmethod
-    def of(cls, summed: Unmasked, job: Job, *, withheld: bool) -> "Joint":
-        part = summed.parts[0]
-        layout = Layout.read(part.legend.inner(part.legend.get("layout", OBJECT)))
-        counts, *slots = np.split(part.wide, np.cumsum(layout.sizes())[:-1])
-        contexts = sorted(summed.contexts, key=lambda context: context.values["site"])
-        own = [Moments.from_ring(slots[site], layout.own(site)) for site in layout.sites]
-        starts = np.cumsum([0, *map(layout.own, layout.sites)])
-        spans = [slice(starts[site], starts[site + 1]) for site in layout.sites]
-        units = np.ldexp(1.0, np.concatenate([c.values["exponents"] for c in contexts]).astype(np.int32))
-        scatter, squares = np.zeros((2, starts[-1], starts[-1]))
-        for (a, b, x, y), products in zip(layout.pairs(), slots[len(own) :], strict=True):
-            found = decode(products).reshape(x.stop - x.start, y.stop - y.start) * units[spans[b]][y]
-            if x.start:
-                squares[spans[a], spans[b]][: len(found), y] = (
-                    found * units[spans[a]][: len(found), None] ** 2
-                )
-            elif len(found):
-                scatter[spans[a], spans[b]] = found * units[spans[a], None]
-        scatter += scatter.T
-        for span, moments in zip(spans, own, strict=True):
-            scatter[span, span] = moments.scatter
-        origin, offset = (np.concatenate([getattr(m, name) for m in own]) for name in ("origin", "offset"))
+    def moments(self, schema: Schema, *, with_target: bool) -> Moments:
+        """Of the features, and then of the target or of an indicator of each class."""
+        features = self._features(schema)
+        if with_target and schema.classes:
+            positions = schema.class_positions(self.schema.classes)
+            features += _merged(self.schema.n_features, positions, range(len(schema.classes)))
+        elif with_target:
+            features.append(Feature(self.schema.n_features))
+        return combined(self.overall, features)
 
-        columns, places, gaps = {}, {}, False
-        for context, span in zip(contexts, spans, strict=True):
-            schema = Schema.read(context.inner(context.get("schema", OBJECT)))
-            at, gaps = span.start + np.array(context.values["places"], np.int64), gaps or schema.gaps
-            for i, column in enumerate(schema.columns):
-                key = column_key(column.name)
-                columns[key], places[key] = column, at[schema.starts[i] : schema.starts[i + 1]]
-        features = [column_key(str(name)) for name in job.features or ()]
-        target = [] if job.target is None else [column_key(str(job.target))]
-        name, classes = (columns[target[0]].name, columns[target[0]].levels) if target else (None, ())
-        schema = Schema(tuple(columns[key] for key in features), name, classes, gaps=gaps)
-        order, n = np.concatenate([places[key] for key in features + target]), schema.n_features
-        rows = {key: value for key, value in (job.vertical or {}).items() if key != "required_score"}
-        facts = {
-            "n_sites": len(own),
-            "n_recoded": counts[0],
-            "n_gaps_recoded": counts[1],
-            "withheld": withheld,
-        }
-        return cls(
-            schema,
-            Moments(layout.n_rows, origin, offset, scatter).take(order),
-            squares[np.ix_(order[:n], order[n:])] if layout.squares else np.empty((n, 0)),
-            facts | {"vertical": rows, "exclude": list(job.exclude)},
-        )
+    def class_variances(self, schema: Schema) -> list[Moments]:
+        features = self._features(schema)
+        found = [Moments.empty(len(features), diagonal=True)] * len(schema.classes)
+        for k, moments in zip(schema.class_positions(self.schema.classes), self._by_class(), strict=True):
+            found[k] += combined(moments, features)
+        return found
+
+    def place_of(self, name: str) -> tuple[Column, int]:
+        """A column, and where its features start."""
+        i = self._numbers[column_key(name)]
+        return self.schema.columns[i], int(self.schema.starts[i])
+
+    def counts(self, start: int, n_levels: int) -> Floats:
+        """How many rows hold each of some levels or classes, whose indicators begin at `start`."""
+        return np.rint(self.overall.count * self.overall.mean[start : start + n_levels])
 
     def save(self, path: files.PathLike) -> None:
-        moments = self.moments
+        """Write a .joint file, which only its owner can read. It has its schema's version."""
         header = {
             "schema": self.schema.to_json(),
-            "n_rows": moments.count,
+            "n_rows": self.overall.count,
             "squares": bool(self.squares.size),
+            "facts": self.origin.to_json(),
         }
-        values = np.concatenate(
-            [moments.origin, moments.offset, moments.scatter.ravel(), self.squares.ravel()]
-        )
-        start = framing.start("joint", dumps(header | {"facts": self.facts}))
-        outputs.JOINT.write(path, start + values.astype("<f8").tobytes())
+        arrays = [self.overall.origin, self.overall.offset, self.overall.scatter, self.squares]
+        body = b"".join(array.astype("<f8").tobytes() for array in arrays)
+        outputs.JOINT.write(path, framing.start("joint", dumps(header), self.schema.version) + body)
 
     @classmethod
     def load(cls, path: files.PathLike) -> "Joint":
         with open(path, "rb") as file:
-            header = Document.parse(framing.read_start(file, "joint", str(path)), str(path), ProtocolError)
+
+            def read(*shape: int) -> Floats:
+                raw = framing.read_exactly(file, 8 * int(np.prod(shape)), str(path))
+                return np.frombuffer(raw, "<f8").reshape(shape)
+
+            _, text = framing.read_start(file, "joint", str(path))
+            header = Document.parse(text, str(path), ProtocolError, "Run the job on the sites again.")
             schema = Schema.read(header.inner(header.get("schema", OBJECT)))
-            n, width = schema.n_features, schema.n_features + (len(schema.classes) or bool(schema.target))
-            sizes = [width, width, width * width, n * len(schema.classes) * header.get("squares", BOOLEAN)]
-            values = np.frombuffer(framing.read_exactly(file, 8 * sum(sizes), str(path)), "<f8")
-        origin, offset, scatter, squares = np.split(values, np.cumsum(sizes)[:-1])
-        moments = Moments(
-            header.get("n_rows", whole(1, 10**9)), origin, offset, scatter.reshape(width, width)
-        )
-        return cls(
-            schema, moments, squares.reshape(n, len(squares) // max(n, 1)), header.get("facts", OBJECT)
-        )
+            n_targets = 0 if schema.target is None else max(len(schema.classes), 1)
+            width = schema.n_features + n_targets
+            n_rows = header.get("n_rows", whole(1, 10**9))
+            overall = Moments(n_rows, read(width), read(width), read(width, width))
+            squares = read(schema.n_features, len(schema.classes) if header.get("squares", BOOLEAN) else 0)
+        return cls(schema, overall, squares, Origin.read(header.inner(header.get("facts", OBJECT))))
 
-    def fit(self, given: dict[str, Any], *, rounds: int = 0) -> Model:
-        """The model of a job over these columns or some of them. `rounds` is what was spent to get here."""
-        job = Job.parse(given)
-        ask, learner = Ask.of(job), learner_for(job)
-        schema = self._schema_for(job, learner)
-        at = dict(zip(map(column_key, self.schema.names), self.schema.starts[1:].tolist(), strict=True))
-        ends = zip(schema.names, np.diff(schema.starts), strict=True)  # A dropped level is the first.
-        features = np.concatenate(
-            [np.arange(at[column_key(name)] - n, at[column_key(name)]) for name, n in ends]
-        )
-        counts = {"n_rows": self.moments.count} | {
-            key: self.facts[key] for key in ("n_recoded", "n_gaps_recoded")
-        }
-        # From here on it is a horizontal round's sum, as if one site had held the joined table.
-        total = {
-            **self._sums(features, learner.task),
-            **{f"site/{key}": count for key, count in counts.items()},
-        }
-        layout, wide, narrow = to_ring(total)
-        legend = {"part": "fit", "shared": True, "job": job.values, "schema": schema.to_json()}
-        document = Document(legend | {"layout": layout}, "The joint moments", ProtocolError)
-        model = conclude(
-            Unmasked([Summed(document, wide, narrow, [])], [document] * self.facts["n_sites"])
-        ).model
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {column_key(name): i for i, name in enumerate(self.schema.names)}
 
-        name, value = self._score(model, features)
-        score = {"name": name, "value": value}
-        if ask.required_score is not None:
-            score |= {"required": ask.required_score, "met": value >= ask.required_score}
-        model.report.update(rounds=rounds, score=score, vertical=self.facts["vertical"])
-        if self.facts["withheld"]:
-            model.report["warnings"].append(
-                "Some selected rows are left out, as they are in a group of only a few."
-            )
-        return model
+    def _features(self, schema: Schema) -> list[Feature]:
+        """Each feature of a job's schema in terms of ours."""
+        features = []
+        for i, column in enumerate(schema.columns):
+            own, start = self.place_of(column.name)
+            if column.kind == "category":
+                coded = range(1 if schema.drop_first else 0, len(column.levels))
+                features += _merged(start, schema.level_positions(i, own.levels), coded)
+            else:
+                features.append(Feature(start))
+        return features
 
-    def _score(self, model: Model, features: NDArray[np.int64]) -> tuple[str, float]:
-        """Accuracy is no function of moments, so a classifier has the R2 of its classes on its own scores."""
-        if model.schema.target is None:
-            return "explained_variance", float(model.attributes["explained_variance_ratio_"].sum())
-        if not model.schema.classes:
-            return "r2", model.report["training"]["r2"]
-        slopes: Floats = np.eye(len(features))  # GaussianNB is not linear, so its features stand in.
-        if model.learner.name != "GaussianNB":
-            slopes = Terms.of(model.final_step())[0].contrasts()
-            slopes = slopes / model.schema.scaling[1][:, None] if model.schema.scaling else slopes
-        n = self.schema.n_features
-        cross = slopes.T @ self.moments.scatter[features, n:]
-        explained = cross * solve(slopes.T @ self.moments.take(features).scatter @ slopes, cross)[0]
-        return "class_r2", float(explained.sum() / self.moments.squares[n:].sum())
+    def _by_class(self) -> list[Moments]:
+        """Each class's count, means and sums of squares, from the features' products with its indicator c_k.
 
-    def _schema_for(self, job: Job, learner: Learner) -> Schema:
-        schema, asked = self.schema, job.vertical or {}
-        task = "classification" if schema.classes else "regression" if schema.target else "features"
-        other_target = job.target is not None and column_key(str(job.target)) != column_key(
-            schema.target or ""
-        )
-        if learner.task != "features" and (learner.task != task or other_target):
-            raise JobError(
-                "These joint moments are of another target, or kind of target. Run the job on the sites."
-            )
-        if job.names == ("GaussianNB",) and not self.squares.size:
-            raise JobError(
-                "These joint moments lack the variances that GaussianNB needs. Run it on the sites."
-            )
-        if any(asked.get(key) not in (None, self.facts["vertical"].get(key)) for key in ("where", "sample")):
-            raise JobError("These joint moments are of another selection of rows. Run the job on the sites.")
-        mean, spread = self.moments.mean.tolist(), np.sqrt(self.moments.squares / self.moments.count).tolist()
-        columns = {
-            column_key(column.name): replace(column, centre=mean[i], spread=spread[i] or 1.0)
-            if job.scale and column.kind != "category"
-            else column
-            for column, i in zip(schema.columns, schema.starts, strict=False)
-        }
-        names = choose(job, schema.names, "The joint moments have no", self.facts["exclude"])
-        schema = replace(
-            schema, columns=tuple(columns[column_key(n)] for n in names), drop_first=learner.drop_first
-        )
-        return replace(schema, target=None, classes=()) if learner.task == "features" else schema
+        With n_k of the n rows in class k, a centred feature z, and S = sum(z^2):
 
-    def _sums(self, features: NDArray[np.int64], task: str) -> Sums:
-        """What the learner would have added up on the joined table."""
-        joint, n = self.moments, self.schema.n_features
-        rows = joint.take(features)
-        if task != "classification":
-            return {"rows": rows} if task == "features" else {"rows/0": joint.take(np.append(features, n))}
-        counts = np.rint(joint.count * joint.mean[n:])[:, None]
-        apart = joint.scatter[n:, features] / counts
+            d_k = sum(z (c_k - n_k / n)) / n_k                             is how far the class's mean is from all,
+            S_k = sum(z^2 (c_k - n_k / n)) + S n_k / n - n_k d_k^2         is its sum of squares.
+
+        Without `squares`, only the total of the S_k is known: S - sum_k n_k d_k^2. That is all that the other
+        classifiers use, so each class is given its share of it.
+        """
+        n_features = self.schema.n_features
+        rows = self.overall.take(np.arange(n_features))
+        counts = self.counts(n_features, len(self.schema.classes))[:, None]
+        distances = self.overall.scatter[n_features:, :n_features] / counts
+        shares, between = counts / rows.count, counts * distances**2
         if self.squares.size:
-            squares = self.squares[features].T + counts / joint.count * rows.squares - counts * apart**2
-        else:  # The other classifiers use only the sum over the classes.
-            squares = counts / joint.count * (rows.squares - (counts * apart**2).sum(axis=0))
-        squares[squares < 1e-12 * rows.squares] = (
-            0  # What rounding leaves of a column that is constant in a class.
-        )
-        classes = (
-            Moments(c, rows.origin, rows.offset + a, s)
-            for c, a, s in zip(counts[:, 0], apart, squares, strict=True)
-        )
-        return {"rows": rows} | {f"class/{k}": moments for k, moments in enumerate(classes)}
+            within = self.squares.T + shares * rows.squares - between
+        else:
+            within = shares * (rows.squares - between.sum(axis=0))
+        within[within < _ROUNDING * rows.squares] = 0
+        return [
+            Moments(count, rows.origin, rows.offset + distance, squares)
+            for count, distance, squares in zip(counts[:, 0], distances, within, strict=True)
+        ]
 
 
-def choose(job: Job, names: list[str], lacking: str, gone: Sequence[str] = ()) -> list[str]:
-    """The job's features among `names`, which are all that can be had. Those `gone` may still be excluded."""
-    keys = set(map(column_key, names))
-    wanted, unwanted = list(map(str, job.features or names)), {column_key(str(name)) for name in job.exclude}
-    unknown = [name for name in job.exclude if column_key(str(name)) not in map(column_key, gone)]
-    if missing := [name for name in (*wanted, *unknown) if column_key(str(name)) not in keys]:
-        raise JobError(
-            f"{lacking} feature {', '.join(map(quoted, missing))}. Do without it, or add its site."
-        )
-    if not (chosen := [name for name in wanted if column_key(name) not in unwanted]):
-        raise JobError('The job has no features. List some under "features".')
-    return chosen
+def _merged(start: int, positions: NDArray[np.int64], levels: range) -> list[Feature]:
+    """For each of the `levels`, the sum of the indicators from `start` on whose `positions` are that level."""
+    features = []
+    for level in levels:
+        same = (start + np.flatnonzero(positions == level)).tolist()
+        features.append(Feature(same[0] if same else None, same[1:]))
+    return features

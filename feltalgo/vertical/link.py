@@ -23,19 +23,24 @@ class LinkKey:
         return hashlib.blake2b(dumps(purpose), key=self.raw, digest_size=32, person=b"feltalgo/link").digest()
 
     def hashes(self, ids: Iterable[str]) -> NDArray[np.bytes_]:
-        """The same in every job, so that no job can ask for other rows by asking again."""
-        keyed, found = hashlib.blake2b(key=self.derive("ids"), digest_size=HASH.itemsize), bytearray()
+        """Keyed hashes of ids. They are the same in every job, so that asking again gives no other rows."""
+        keyed = hashlib.blake2b(key=self.derive("ids"), digest_size=HASH.itemsize)
+        digests = bytearray()
         for one in ids:
             hashed = keyed.copy()
             hashed.update(one.encode())
-            found += hashed.digest()
-        return np.frombuffer(found, HASH)
+            digests += hashed.digest()
+        return np.frombuffer(digests, HASH)
 
-    def pad(self, salt: str, site: int, rows: slice, width: int) -> Block:
-        """`salt` covers the job and the list, and the list each site's table, policy and release: all that
-        decides a block. So a pad that is used again hides the very same block."""
-        n_rows = rows.stop - rows.start
-        return self.words(2 * n_rows * width, "pad", salt, site, rows.start).reshape(n_rows, width, 2)
+    def pad(self, salt: str, site: int, rows: range, width: int) -> Block:
+        """The pad for some rows of a site's block.
+
+        `salt` covers the job and the list of rows, and that list covers each site's table, policy and release.
+        Those decide a block, so a pad that is used again hides the very same block.
+        """
+        words = self.words(2 * len(rows) * width, "pad", salt, site, rows.start)
+        return words.reshape(len(rows), width, 2)
 
     def words(self, n_words: int, *purpose: Any) -> NDArray[np.uint64]:
+        """Uniform words that every holder of the key can draw alike."""
         return Seed(self.derive(*purpose)).mask("", n_words)

@@ -1,4 +1,4 @@
-"""Vertical sites on this machine. Unless they come with policies, each offers just what the job asks."""
+"""Vertical sites on this machine. Unless they come with policies, each offers just what the job asks, exactly."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,16 +9,18 @@ import numpy as np
 
 from feltalgo.errors import JobError, PolicyError, quoted
 from feltalgo.jobs.job import Job
-from feltalgo.learners.registry import canonical, learner_for
 from feltalgo.protocol.state import State
+from feltalgo.rounds import migration
 from feltalgo.rounds.folder import RunFolder
-from feltalgo.rounds.local import LocalSites, own_key
+from feltalgo.rounds.local import EXACT, LocalSites, own_key
 from feltalgo.rounds.parties import Progress, blaming
 from feltalgo.rows.cells import Cells
 from feltalgo.rows.schema import find_columns
 from feltalgo.site.policy import Policy
-from feltalgo.tables import column_key, per_table
-from feltalgo.vertical.offer import Ask
+from feltalgo.tables import Table, column_key, per_table
+from feltalgo.vertical.criteria import Criterion
+from feltalgo.vertical.options import VerticalOptions
+from feltalgo.vertical.site import Mode
 from feltalgo.vertical.train import train
 
 
@@ -28,58 +30,75 @@ class LinkedSites(LocalSites):
     ) -> None:
         if policies is not None and len(policies) != len(sources):
             raise PolicyError("Each site of a vertical job offers its own columns. Give one policy for each.")
-        super().__init__(sources, read, policies[0] if policies else None)
-        self._policies = policies or [self._default(site, job) for site in range(len(sources))]
+        super().__init__(sources, read, None)
+        self._has_owners = policies is not None
+        if policies is None:
+            self.set_policies(self._open_policies(job))
+        else:
+            self.set_policies([replace(one, aggregation_key=policies[0].aggregation_key) for one in policies])
 
-    def policies(self) -> list[Policy]:
-        return [replace(one, aggregation_key=self.policy.aggregation_key) for one in self._policies]
+    @property
+    def is_exact(self) -> bool:
+        """Whether nothing holds the rows back. A run that the first release began keeps its floors."""
+        return not self._has_owners and self.policies()[0].version > 1
 
-    def prepare(self, job: dict[str, Any], rounds: int, folder: RunFolder, progress: Progress) -> None:
+    def prepare(self, job: Job, rounds: int, folder: RunFolder, progress: Progress) -> None:
         self._link_key = own_key(folder.path / "link.key").raw
+        self._mode = Mode.EXACT if self.is_exact else Mode.OWNER
+        if migration.is_from_first_release(folder):
+            self._mode = Mode.FIRST_RELEASE
 
     def _train(self, site: int, job: Job, state: State | None, out: BinaryIO) -> None:
         dataset = self._dataset(site)
-        train(
-            replace(dataset, link_key=dataset.link_key or self._link_key),
-            job,
-            state,
-            self.policies()[site],
-            out,
-        )
+        linked = replace(dataset, link_key=dataset.link_key or self._link_key)
+        train(linked, job, state, self.policies()[site], out, self._mode)
 
-    def _default(self, site: int, job: Job) -> Policy:
-        ask = Ask.of(job)
-        ids = [ask.id] * len(self.names) if isinstance(ask.id, str) else ask.id or []
-        if len(ids) != len(self.names):
+    def _open_policies(self, job: Job) -> list[Policy]:
+        asked = VerticalOptions.of(job)
+        id_columns = [asked.id] * len(self.names) if isinstance(asked.id, str) else asked.id or []
+        if len(id_columns) != len(self.names):
             raise JobError(
                 'Local tables are matched on a column. Name it, or one for each site, with --id or "id".'
             )
-        if job.target is None and learner_for(job).task != "features":
+        if job.target is None and job.model.task != "features":
             raise JobError('A vertical job needs its target by name. Give --target or "target_column".')
-        with blaming(self.names[site]):
-            table = self._dataset(site).table
-            (own_id,) = find_columns([ids[site]], table.names)
-        names = {column_key(name): name for name in table.names if name != own_id}
-        for key, criterion in ask.where.items():
-            if key in names and criterion.values:  # No owner has listed the values, so a slip would pass.
-                cells = Cells(table, [names[key]])
-                held = {
-                    k
-                    for block in cells
-                    for k in np.unique(criterion.groups(block[:, 0], partial(cells.label, 0)))
-                }
-                for value in (value for k, value in enumerate(criterion.values) if k not in held):
-                    raise JobError(f'No row has the value {quoted(value)} that "where" names. Correct it.')
-        offer = {
-            "id": own_id,
-            "where": {name: one.as_offer() for name, one in ask.where.items() if name in names},
-            "target": names.pop(column_key(str(job.target)), None) if job.target is not None else None,
-            "features": list(names.values()),
-            "sites": len(self.names),
-            "models": [canonical(job.names[0])],
-            "samples": [ask.sample] if ask.sample else [],
-            # The user holds the tables, so there is nobody to hide a group or a prediction from.
-            "min_group": 1,
-            "predict": True,
-        }
-        return replace(self.policy, vertical=offer)
+        policies = []
+        for site, id_column in enumerate(id_columns):
+            with blaming(self.names[site]):
+                offer = _open_offer(self._dataset(site).table, id_column, job, asked, len(self.names))
+            policies.append(replace(EXACT, min_rows=1, min_count=1, vertical=offer))
+        return policies
+
+
+def _open_offer(
+    table: Table, id_column: str, job: Job, asked: VerticalOptions, n_sites: int
+) -> dict[str, Any]:
+    """The keys and their order stay as they are, since a run's identity holds the policy's text."""
+    (own_id,) = find_columns([id_column], table.names)
+    names = {column_key(name): name for name in table.names if name != own_id}
+    where = {key: criterion for key, criterion in asked.where.items() if key in names}
+    for key, criterion in where.items():
+        if criterion.values:
+            _check_held(table, names[key], criterion)
+    target = None if job.target is None else names.get(column_key(str(job.target)))
+    return {
+        "id": own_id,
+        "where": {key: criterion.as_offer() for key, criterion in where.items()},
+        "target": target,
+        "features": [name for name in names.values() if name != target],
+        "sites": n_sites,
+        "models": [job.name],
+        "samples": [asked.sample] if asked.sample else [],
+        # The user holds the tables, so there is nobody to hide a group or a prediction from.
+        "min_group": 1,
+        "predict": True,
+    }
+
+
+def _check_held(table: Table, name: str, criterion: Criterion) -> None:
+    """No owner has listed the column's values, so a misspelt one would quietly select nothing."""
+    cells, held = Cells(table, [name]), set[int]()
+    for block in cells:
+        held.update(np.unique(criterion.groups(block[:, 0], partial(cells.label, 0))).tolist())
+    if absent := [value for group, value in enumerate(criterion.values) if group not in held]:
+        raise JobError(f'No row has the value {quoted(absent[0])} that "where" names. Correct it.')

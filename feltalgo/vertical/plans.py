@@ -3,132 +3,144 @@
 import json
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from feltalgo.errors import FeltError, JobError, PolicyError, quoted
+from feltalgo.documents import BOOLEAN, OBJECT, TEXT, Document, list_of, object_of, whole
+from feltalgo.errors import PolicyError, ProtocolError
 from feltalgo.jobs.job import Job
-from feltalgo.learners.registry import learner_for
+from feltalgo.models.features import unknown_level_notes
 from feltalgo.models.standalone import Model
 from feltalgo.protocol import ring
 from feltalgo.protocol.global_model import Unmasked
+from feltalgo.protocol.ring import Floats
 from feltalgo.protocol.state import State
-from feltalgo.rounds.parties import blaming
-from feltalgo.site.policy import Policy
-from feltalgo.tables.names import column_key
-from feltalgo.vertical.joint import Joint, choose
-from feltalgo.vertical.offer import Ask, Offer
-from feltalgo.vertical.scores import Terms
+from feltalgo.rounds.loop import Ask, Rounds
+from feltalgo.rows.labels import Label
+from feltalgo.vertical.assembly import assemble
+from feltalgo.vertical.ids import Spelling, check_spellings
+from feltalgo.vertical.job_schema import rare_classes
+from feltalgo.vertical.joint import Joint
+from feltalgo.vertical.origin import left_out_note
+from feltalgo.vertical.planning import Offers, job_for_sites
+from feltalgo.vertical.scores import terms_of
+
+_COUNT = whole(0, 10**9)
 
 
-def offers_of(policies: Sequence[Policy], names: Sequence[str]) -> dict[str, Offer]:
-    if len(policies) < len(names):
-        raise FeltError("A vertical job needs every one of its sites. Run it without --skip-failed-sites.")
-    offers = {}
-    for name, policy in zip(names, policies, strict=True):
-        with blaming(name):
-            offers[name] = Offer.of(policy)
-    return offers
+class _Matched(NamedTuple):
+    n_rows: int
+    has_withheld_rows: bool
+    values: dict[str, Any]
+    """The round's state with the aggregator's list, which the second round starts from."""
 
 
-def _planned(given: dict[str, Any], offers: dict[str, Offer], *, predicting: bool) -> dict[str, Any]:
-    """The job with its features and target spelt out. All that the policies show is refused here, unpaid."""
-    job = Job.parse(given)
-    ask, supervised = Ask.of(job), learner_for(job).task != "features" and not predicting
-    for name, offer in offers.items():
-        with blaming(name):
-            offer.check(job, predicting=predicting)
-            if offer.sites != len(offers):
-                raise PolicyError(
-                    f"The owner's policy is for a join of {offer.sites} sites. Name all of them."
-                )
-    for name in sorted(ask.where.keys() - {key for offer in offers.values() for key in offer.where}):
-        raise JobError(f'No site offers a selection on {quoted(name)}. Remove it from "where".')
-    targets = [
-        o.target for o in offers.values() if o.target and (job.target is None or o.has_target(job.target))
-    ]
-    if supervised and len(targets) != 1:
-        raise JobError(
-            f"Exactly one site must offer the job's target, and {len(targets)} do. Name a column that one offers."
-        )
-    features = choose(
-        job, [name for offer in offers.values() for name in offer.features], "No site offers the"
+def _match(values: dict[str, Any], version: int = 1) -> Rounds[_Matched]:
+    state = State({"step": "match", "nonce": os.urandom(16).hex(), **values}, version=version)
+    summed, sent = yield Ask(state, "matching ids")
+    assert sent
+    told = [context for context in summed.contexts if "spelling" in context.values]
+    check_spellings(
+        [Spelling.read(one.inner(one.get("spelling", OBJECT))) for one in told], len(summed.contexts)
     )
-    for feature in features + targets * supervised:
-        holders = [name for name, offer in offers.items() if offer.features_among([feature])]
-        holders += [name for name, offer in offers.items() if supervised and offer.has_target(feature)]
-        if len(holders) > 1:
-            raise JobError(
-                f"Column {quoted(feature)} is at both {holders[0]} and {holders[1]}. Rename one, or list it "
-                'under "exclude".'
+    # A version 1 global model has the reply as its part's only name.
+    text = summed.reply or "".join(name for part in summed.parts for name in part.names).encode()
+    reply = Document.parse(text, "The aggregator's reply", ProtocolError, "Aggregate again.")
+    listed = sent.values | {"list": reply.get("list", TEXT)}
+    return _Matched(reply.get("n_rows", _COUNT), reply.get("withheld", BOOLEAN), listed)
+
+
+class Joined(NamedTuple):
+    joint: Joint
+    n_rounds: int
+
+
+class Joining:
+    """A match and its moments. In an exact run, two more rounds leave out the rows of any rare class."""
+
+    def __init__(self, job: Job, offers: Offers, *, is_exact: bool) -> None:
+        """`is_exact` says that the tables have no policy, so that the job may leave out rows."""
+        self.job = job_for_sites(job, offers, predicting=False)
+        if job.gaps == "drop" and not is_exact and not any(offer.complete for offer in offers.values()):
+            raise PolicyError(
+                '"gaps": "drop" leaves out rows, which under a vertical offer only the owners do. Remove it, or ask '
+                "them for policies with --complete COLUMN..."
             )
-    if len(set(map(column_key, features))) < len(features):
-        raise JobError('"features" lists a column twice. Name each once.')
-    rest = {key: value for key, value in job.values.items() if key != "target_column"}
-    return rest | {"features": features} | ({"target_column": targets[0]} if supervised else {})
+        self._asked, self._is_exact = job, is_exact
+        has_rounds = job.rounds is None or job.rounds >= 4
+        self._may_repeat = is_exact and has_rounds and job.model.task == "classification" and not job.classes
+        self.most_rounds = 4 if self._may_repeat else 2
+
+    def rounds(self) -> Rounds[Joined]:
+        joint = yield from self._join([])
+        if self._may_repeat and (rare := rare_classes(joint, self._asked)):
+            joint = yield from self._join(rare)
+            return Joined(joint, 4)
+        return Joined(joint, 2)
+
+    def _join(self, without_classes: Sequence[Label]) -> Rounds[Joint]:
+        values: dict[str, Any] = {"predicting": False}
+        if self._is_exact:
+            values |= {"complete": self._asked.drops_gaps, "without_classes": without_classes}
+        matched = yield from _match(values)
+        state = State(matched.values | {"step": "cross"})
+        summed, _ = yield Ask(state, f"training on {matched.n_rows:,} matched rows")
+        return assemble(
+            summed,
+            self.job,
+            has_withheld_rows=matched.has_withheld_rows,
+            lacks_rare_classes=bool(without_classes),
+        )
 
 
-class _Matching:
+class Predicted(NamedTuple):
+    rows: pl.DataFrame
+    """An "id" and a "prediction" for each matched row, or for PCA its components."""
+    notes: list[str]
+
+
+class Predicting:
+    """A match, and the sum of the sites' shares of each matched row's scores."""
+
     most_rounds = 2
 
-    def __init__(self, job: dict[str, Any], offers: dict[str, Offer], *, predicting: bool) -> None:
-        self.job, self._predicting = _planned(job, offers, predicting=predicting), predicting
-        self._reply: dict[str, Any] = {}
+    def __init__(self, model: Model, job: Job, offers: Offers) -> None:
+        self.job, self._schema = job_for_sites(job, offers, predicting=True), model.schema
+        self._terms, self._constants = terms_of(model.final_step())
 
-    def start(self) -> State:
-        return State({"step": "match", "predicting": self._predicting, "nonce": os.urandom(16).hex()})
+    def rounds(self) -> Rounds[Predicted]:
+        # The state has the schema's version, so a site that would read cells otherwise refuses in round 1.
+        version = self._schema.version
+        matched = yield from _match({"predicting": True}, version)
+        self._terms.check_size(matched.n_rows)
+        values = matched.values | {"step": "predict", "schema": self._schema.to_json()}
+        state = State(values, self._terms.flat(), version)
+        summed, _ = yield Ask(state, f"prediction on {matched.n_rows:,} matched rows")
 
-    def describe(self, state: State | None) -> str:
-        step = "prediction" if self._predicting else "training"
-        return f"{step} on {self._reply['n_rows']:,} matched rows" if self._reply else "matching ids"
+        (ids,) = filter(None, (context.get("ids", TEXT, None) for context in summed.contexts))
+        parts = sorted(summed.parts, key=lambda part: part.legend.get("start", _COUNT))
+        shares = np.concatenate([ring.real(part.wide) for part in parts])
+        scores = shares.reshape(matched.n_rows, -1) + self._constants
+        rows = pl.DataFrame({"id": json.loads(ids), **self._columns(scores)})
+        return Predicted(rows.sort("id"), _prediction_notes(summed))
 
-    def advance(self, summed: Unmasked, state: State | None) -> State | None:
-        assert state
-        if self._reply:
-            self._summed = summed
-            return None
-        self._reply = json.loads(summed.parts[0].names[0])
-        return self._second(state.values | {"list": self._reply["list"]})
-
-    def _second(self, values: dict[str, Any]) -> State:
-        return State(values | {"step": "cross"})
-
-
-class Joining(_Matching):
-    def __init__(self, job: dict[str, Any], offers: dict[str, Offer]) -> None:
-        super().__init__(job, offers, predicting=False)
-
-    def result(self) -> Joint:
-        return Joint.of(self._summed, Job.parse(self.job), withheld=self._reply["withheld"])
+    def _columns(self, scores: Floats) -> dict[str, Any]:
+        if self._schema.target is None:
+            return {f"component_{k}": column for k, column in enumerate(scores.T, 1)}
+        if not self._schema.classes:
+            return {"prediction": scores[:, 0]}
+        # A lone score is the second class's lead over the first.
+        best = scores.argmax(axis=1) if scores.shape[1] > 1 else np.where(scores[:, 0] > 0, 1, 0)
+        return {"prediction": pl.Series(self._schema.classes, strict=False).gather(best)}
 
 
-class Predicting(_Matching):
-    def __init__(self, model: Model, job: dict[str, Any], offers: dict[str, Offer]) -> None:
-        super().__init__(job, offers, predicting=True)
-        self._schema, self._estimator = model.schema, model.final_step()
-        self._terms, self._constant = Terms.of(self._estimator)
-
-    def _second(self, values: dict[str, Any]) -> State:
-        weights = self._terms.values.ravel()
-        Terms.read(weights, self._schema.n_features, self._reply["n_rows"])  # Refuses too many, unpaid.
-        return State(values | {"step": "predict", "schema": self._schema.to_json()}, weights)
-
-    def result(self) -> pl.DataFrame:
-        """An "id" and a "prediction" for each matched row, or for PCA its components."""
-        parts = sorted(self._summed.parts, key=lambda part: part.legend.values["start"])
-        ids = json.loads(next(filter(None, (context.values["ids"] for context in self._summed.contexts))))
-        scores = (
-            np.concatenate([ring.real(part.wide) for part in parts]).reshape(len(ids), -1) + self._constant
-        )
-        if self._schema.classes:
-            best = scores.argmax(axis=1) if scores.shape[1] > 1 else 1 * (scores[:, 0] > 0)
-            columns: dict[str, Any] = {
-                "prediction": pl.Series(self._schema.classes, strict=False).gather(best)
-            }
-        elif self._schema.target is None:
-            columns = {f"component_{k}": column for k, column in enumerate(scores.T, 1)}
-        else:
-            columns = {"prediction": scores[:, 0]}
-        return pl.DataFrame({"id": ids, **columns}).sort("id")
+def _prediction_notes(summed: Unmasked) -> list[str]:
+    n_unknown: dict[str, int] = {}
+    with_gaps: list[str] = []
+    for context in summed.contexts:
+        n_unknown |= context.get("unknown", object_of(_COUNT), {})
+        with_gaps += context.get("gaps_left_out", list_of(TEXT), [])
+    notes = unknown_level_notes(dict(sorted(n_unknown.items())))
+    return [*notes, left_out_note(sorted(with_gaps))] if with_gaps else notes

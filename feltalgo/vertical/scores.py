@@ -9,61 +9,92 @@ from numpy.typing import NDArray
 from feltalgo.errors import JobError, ProtocolError
 from feltalgo.protocol.ring import Floats
 
-BATCH_ROWS = 1 << 15
+ROWS_IN_A_PART = 1 << 15
 MAX_SCORES = 4_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Terms:
-    """score = constant + the sum over features of slope * x - weight * (x - centre)**2, for each class or output."""
+class ScoreTerms:
+    """score_k(x) = constant_k + sum over the features j of slope_jk x_j - weight_jk (x_j - centre_jk)^2.
 
-    values: Floats
-    """Slopes, weights and centres; each has a row for a feature and a column for a score."""
+    Each array has a row for a feature and a column for a score. The constants stay with the analyst.
+    """
+
+    slopes: Floats
+    weights: Floats
+    centres: Floats
 
     @classmethod
-    def read(cls, weights: Floats, n_features: int, n_rows: int) -> "Terms":
-        if not n_features or not len(weights) or len(weights) % (3 * n_features):
+    def read(cls, values: Floats, n_features: int, n_rows: int) -> "ScoreTerms":
+        if not n_features or not len(values) or len(values) % (3 * n_features):
             raise ProtocolError("The round state's weights do not fit its columns. Use `feltalgo vertical`.")
-        if n_rows * len(weights) // (3 * n_features) > MAX_SCORES:
+        terms = cls(*values.reshape(3, n_features, -1))
+        terms.check_size(n_rows)
+        return terms
+
+    def flat(self) -> Floats:
+        return np.stack([self.slopes, self.weights, self.centres]).ravel()
+
+    def check_size(self, n_rows: int) -> None:
+        if n_rows * self.slopes.shape[1] > MAX_SCORES:
             raise JobError(
                 f"A prediction gives at most {MAX_SCORES:,} scores, one for each row and class. Select fewer rows."
             )
-        return cls(weights.reshape(3, n_features, -1))
-
-    @classmethod
-    def of(cls, estimator: Any) -> tuple["Terms", Floats]:
-        """An estimator's terms and constants. Of several classes, the one with the highest score is predicted."""
-        if hasattr(estimator, "coef_"):
-            slopes, constant = np.atleast_2d(estimator.coef_), estimator.intercept_
-        elif hasattr(estimator, "components_"):
-            constant = estimator.transform(np.zeros((1, estimator.n_features_in_)))[0]
-            spread = np.sqrt(estimator.explained_variance_[:, None]) if estimator.whiten else 1
-            slopes = estimator.components_ / np.maximum(spread, np.finfo(float).eps)
-        else:
-            centres, weights, constant = _distances(estimator)
-            return cls(
-                np.stack([0 * centres.T, np.broadcast_to(weights, centres.shape).T, centres.T])
-            ), constant
-        return cls(np.stack([slopes.T, 0 * slopes.T, 0 * slopes.T])), np.asarray(constant)
 
     def contrasts(self) -> Floats:
-        """The slopes of each score less the first, or of the only one. Squares with equal weights cancel."""
-        slopes = self.values[0] + 2 * self.values[1] * self.values[2]
+        """The slopes of each score less the first, or of the only one.
+
+        -w (x - c)^2 = -w x^2 + 2 w c x - w c^2, and where all scores have the same w, the squares cancel.
+        """
+        slopes = self.slopes + 2 * self.weights * self.centres
         return slopes[:, 1:] - slopes[:, :1] if slopes.shape[1] > 1 else slopes
 
     def share(self, X: Floats, features: NDArray[np.int64]) -> Floats:
-        slopes, weights, centres = self.values[:, features]
-        share = X @ slopes
+        """What the columns X, which are these `features`, add to each score."""
+        weights, centres = self.weights[features], self.centres[features]
+        share = X @ self.slopes[features]
         for k in np.flatnonzero(weights.any(axis=0)):
             share[:, k] -= (X - centres[:, k]) ** 2 @ weights[:, k]
         return share
 
 
-def _distances(estimator: Any) -> tuple[Floats, Any, Any]:
-    priors = estimator.class_prior_
+def terms_of(estimator: Any) -> tuple[ScoreTerms, Floats]:
+    """An estimator's terms and constants. Of several classes, the one with the highest score is predicted."""
+    if hasattr(estimator, "coef_"):
+        return _linear(np.atleast_2d(estimator.coef_)), np.asarray(estimator.intercept_)
+    if hasattr(estimator, "components_"):
+        return _of_components(estimator)
     if hasattr(estimator, "theta_"):
-        return estimator.theta_, 0.5 / estimator.var_, np.log(priors) - np.log(estimator.var_).sum(axis=1) / 2
+        return _of_naive_bayes(estimator)
+    return _of_centroids(estimator)
+
+
+def _of_components(pca: Any) -> tuple[ScoreTerms, Floats]:
+    """score_k = v_k'(x - mean), which whitening divides by the component's spread."""
+    spreads = np.sqrt(pca.explained_variance_[:, None]) if pca.whiten else 1.0
+    at_zero = pca.transform(np.zeros((1, pca.n_features_in_)))[0]
+    return _linear(pca.components_ / np.maximum(spreads, np.finfo(float).eps)), at_zero
+
+
+def _of_naive_bayes(estimator: Any) -> tuple[ScoreTerms, Floats]:
+    """score_k = log prior_k - sum_j (log var_kj + (x_j - mean_kj)^2 / var_kj) / 2."""
+    constants = np.log(estimator.class_prior_) - np.log(estimator.var_).sum(axis=1) / 2
+    return _quadratic(estimator.theta_, 0.5 / estimator.var_), constants
+
+
+def _of_centroids(estimator: Any) -> tuple[ScoreTerms, Floats]:
+    """score_k = 2 log prior_k - |(x - centroid_k) / spread|^2. With equal priors scikit-learn does not scale."""
+    priors, spreads = estimator.class_prior_, estimator.within_class_std_dev_
     if np.isclose(priors, 1 / len(priors)).all():
-        return estimator.centroids_, 1.0, np.zeros(len(priors))
-    spread = estimator.within_class_std_dev_
-    return estimator.centroids_, np.where(spread > 0, spread, 1) ** -2.0, 2 * np.log(priors)
+        return _quadratic(estimator.centroids_, np.ones_like(spreads)), np.zeros(len(priors))
+    return _quadratic(estimator.centroids_, np.where(spreads > 0, spreads, 1) ** -2.0), 2 * np.log(priors)
+
+
+def _linear(slopes: Floats) -> ScoreTerms:
+    """As in scikit-learn, the argument has a row for each score."""
+    zeros = np.zeros_like(slopes.T)
+    return ScoreTerms(slopes.T, zeros, zeros)
+
+
+def _quadratic(centres: Floats, weights: Floats) -> ScoreTerms:
+    return ScoreTerms(np.zeros_like(centres.T), np.broadcast_to(weights, centres.shape).T, centres.T)

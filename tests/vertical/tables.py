@@ -14,10 +14,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import feltalgo
-from feltalgo.site.pack import pack
 from feltalgo.protocol.global_model import unmask
-from feltalgo.protocol.seal import Opened
+from feltalgo.protocol.opening import Opened
 from feltalgo.protocol.state import KEY_VARIABLE, State
+from feltalgo.site.packing import pack
 from tests import support
 
 
@@ -100,7 +100,7 @@ class Federation:
 
     def match(self):
         """The state of the second round."""
-        self.reply = json.loads(self.summed(self.updates()).parts[0].names[0])
+        self.reply = json.loads(self.summed(self.updates()).reply)
         return {"step": "cross", "list": self.reply["list"]}
 
     def as_aggregator(self, update):

@@ -70,7 +70,12 @@ def test_no_overlap_and_too_little(sites):
         few = sites[0].assign(
             id=sites[0].id.where(sites[0].id.isin(joined(sites).index[:n_rows]), sites[0].id + "x")
         )
-        assert "Too few rows are matched" in refusal(job("Ridge", "target"), [few, sites[1]])
+        pair = [few, sites[1]]
+        assert "Too few rows are matched" in refusal(
+            job("Ridge", "target"), pair, policy=policies(pair, "target")
+        )
+        rows = joined(pair)
+        assert_matches(run(job("Ridge", "target"), pair), pooled(Ridge(), rows, "target"), rows, "target")
     assert "Too few rows" in refusal(
         job("Ridge", "target", vertical={"where": {"age": {"from": 200}}}), sites
     )
@@ -119,7 +124,7 @@ def test_a_sum_that_would_overflow(sites, monkeypatch):
     model, usual = run(job("LinearRegression", "target"), huge), run(job("LinearRegression", "target"), sites)
     assert model.coef_[0] * 10 == pytest.approx(usual.coef_[0])
 
-    monkeypatch.setattr("feltalgo.vertical.blocks.MAX_BODY_BYTES", 20_000)
+    monkeypatch.setattr("feltalgo.vertical.layout.MAX_BODY_BYTES", 20_000)
     lines = []
     assert "would overflow an update" in refusal(job("Ridge", "target"), sites, progress=lines.append)
     assert not any(line.startswith("Round 2") for line in lines)
@@ -148,6 +153,7 @@ def test_a_damaged_or_repeated_update(by_hand, refused, sites):
         (job("LogisticRegression", "target"), "solved from moments"),
         (job("Ridge", "target", evaluate=True), '"evaluate" does not apply'),
         (job("Ridge", "target", fill={"age": 1}), '"fill" does not apply'),
+        (job("Ridge", "target", same_levels={"town": {"a": "b"}}), "'town', which is no feature"),
         (job("Ridge", "target", rounds=1), "two rounds"),
         (job("Ridge", "target", vertical={"id": None}), "--id"),
         (job("Ridge", "target", vertical={"id": "key"}), "Table 1: The table has no column 'key'"),
@@ -205,7 +211,7 @@ def test_an_offer_that_makes_no_sense(values):
 
 def test_a_column_that_has_turned_into_text_is_not_predicted_from(sites):
     model = run(job("Ridge", "target"), sites)
-    with pytest.raises(feltalgo.FeltError, match="'age' is text"):
+    with pytest.raises(feltalgo.FeltError, match="'age', row 1: the cell is not a number"):
         feltalgo.predict_joined(model, [sites[0].assign(age="old"), sites[1]], progress=None)
     with pytest.raises(feltalgo.FeltError, match="No site offers the feature 'age'"):
         feltalgo.predict_joined(model, [sites[0].drop(columns="age"), sites[1]], progress=None)
@@ -216,6 +222,6 @@ def test_too_many_features_or_scores_are_refused_before_the_second_round(sites, 
     monkeypatch.setattr("feltalgo.vertical.scores.MAX_SCORES", 100)
     with pytest.raises(feltalgo.FeltError, match="at most 100 scores"):
         feltalgo.predict_joined(model, sites, progress=lines.append)
-    monkeypatch.setattr("feltalgo.vertical.blocks.MAX_WIDTH", 10)
+    monkeypatch.setattr("feltalgo.vertical.layout.MAX_WIDTH", 10)
     assert "takes 10 features" in refusal(job("Ridge", "target"), sites, progress=lines.append)
     assert not any(line.startswith("Round 2") for line in lines)

@@ -16,7 +16,7 @@ def integers(block):
 
 
 def product(left, right, size=1 << 15):
-    found = Product(slice(0, left.shape[1]), slice(0, right.shape[1]))
+    found = Product(range(left.shape[1]), range(right.shape[1]))
     for start in range(0, len(left), size):
         found.add(left[start : start + size], right[start : start + size])
     return found.result()

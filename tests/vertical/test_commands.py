@@ -127,10 +127,10 @@ def test_a_joint_file_of_another_version_or_cut_short(sites, tmp_path):
     run(job("Ridge", "target"), sites, out="m.json")
     path = tmp_path / "m.json.joint"
     whole = path.read_bytes()
-    assert whole.startswith(b"feltalgo/joint/v1\n") and "moments" not in json.loads(
+    assert whole.startswith(b"feltalgo/joint/v2\n") and "moments" not in json.loads(
         (tmp_path / "m.json").read_text()
     )
-    for content, message in ((whole[:-1], "truncated"), (whole.replace(b"/v1", b"/v2", 1), "version 2")):
+    for content, message in ((whole[:-1], "truncated"), (whole.replace(b"/v2", b"/v3", 1), "version 3")):
         path.write_bytes(content)
         with pytest.raises(feltalgo.FeltError, match=message):
             run(job("Ridge", "target"), [path])

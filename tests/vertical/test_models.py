@@ -169,10 +169,12 @@ def test_floors_recode_what_is_rare_among_the_matched_rows():
     shared = first.id.isin(second.id)
     first["plan"] = np.where(np.arange(len(first)) % 3, "usual", "other")
     first.loc[first.index[~shared][:20].union(first.index[shared][:2]), "plan"] = "rare here"
-    model = run(job("Ridge", "target"), [first, second])
+    model = run(job("Ridge", "target"), [first, second], policy=policies([first, second], "target"))
     rows = joined([first.replace("rare here", "usual"), second])
     assert_matches(model, pooled(Ridge(), rows, "target"), rows, "target")
-    assert model.report_["n_recoded"] == 2 and "plan=rare here" not in model.report_["features"]
+    report = model.report_
+    assert (report["n_recoded"], report["columns_recoded"]) == (10, ["plan"])
+    assert "plan=rare here" not in report["features"] and "a few cells of 'plan'" in report["warnings"][0]
 
 
 def test_the_policy_filters_and_drops_columns():

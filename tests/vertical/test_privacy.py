@@ -82,6 +82,7 @@ def test_the_analyst_gets_no_id_and_nothing_that_grows_with_the_rows(tmp_path, b
             "schema",
             "places",
             "exponents",
+            "notes",
         }
         assert "person-" not in json.dumps(contexts)
         seen.append([(len(part.wide), len(part.narrow), part.names) for part in summed.parts])
@@ -95,7 +96,7 @@ def test_the_analysts_sums_are_the_same_whoever_has_which_row(sites):
     )
     renamed = [site.assign(id=site.id.map(names)).iloc[::-1] for site in sites]
     task = job("Ridge", "target", vertical={"id": "id"})
-    first, second = (feltalgo.join(task, tables, progress=None).moments for tables in (sites, renamed))
+    first, second = (feltalgo.join(task, tables, progress=None).overall for tables in (sites, renamed))
     np.testing.assert_allclose(first.scatter, second.scatter, rtol=1e-11)
     np.testing.assert_allclose(first.mean, second.mean, rtol=1e-13)
 
@@ -109,7 +110,7 @@ def test_no_pad_is_used_for_two_different_blocks(by_hand, monkeypatch):
         return padded(block, pad)
 
     monkeypatch.setattr(blocks, "padded", recording)
-    monkeypatch.setattr(blocks, "_BATCH_CELLS", 1)
+    monkeypatch.setattr("feltalgo.vertical.layout._BATCH_CELLS", 1)
     table = pd.concat([bundled("diabetes")[["age", "bmi", "bp", "s1", "target"]]] * 2, ignore_index=True)
     sites = by_columns(table, "target")
     federation = Federation(by_hand, sites, "target", samples=[600])
@@ -186,17 +187,13 @@ def test_the_features_that_a_job_takes_do_not_change_its_rows(sites):
     }
 
 
-def test_a_rare_class_is_not_given_both_as_a_number_and_recoded():
-    sites = by_columns(bundled("wine"), "target", share=1)
-    sites[1].loc[sites[1].index[0], "target"] = 7
-    task = job("GaussianNB", "target", vertical={})
-    with pytest.raises(feltalgo.FeltError, match="also offered to regressors"):
-        run(task, sites, policy=policies(sites, "target"))
-    assert list(run(task, sites, policy=policies(sites, "target", models=["GaussianNB"])).classes_) == [
-        0,
-        1,
-        2,
-    ]
+def test_an_owners_site_leaves_out_no_rows_that_the_analyst_names(by_hand):
+    sites = by_columns(bundled("wine"), "target")
+    sites[0].loc[sites[0].index[:20], "alcohol"] = np.nan
+    federation = Federation(by_hand, sites, "target", "GaussianNB", rules={"min_rows": 1, "min_count": 1})
+    federation.state |= {"complete": True, "without_classes": [0]}
+    federation.match()
+    assert federation.reply["n_rows"] == len(joined(sites))
 
 
 class Spied:
@@ -206,7 +203,7 @@ class Spied:
         marks = {f"m{k}": [2.0 ** (i % 30) * (i // 30 == k) for i in range(len(areas))] for k in range(3)}
         ids = range(len(areas))
         self.sites = [
-            pd.DataFrame({"id": ids, "area": areas, **marks}),
+            pd.DataFrame({"id": ids, "area": areas, **marks})[::-1],  # Or the last row looks like a total.
             pd.DataFrame({"id": ids, "year": years, "y": np.sin(ids)}),
         ]
         self.tables = Federation(by_hand, self.sites, "y").tables
@@ -219,7 +216,7 @@ class Spied:
 
     def rows(self, **vertical):
         task = job("Ridge", "y", features=["m0", "m1", "m2"], vertical=vertical)
-        moments = feltalgo.join(task, self.tables, policy=self.policies, progress=None).moments
+        moments = feltalgo.join(task, self.tables, policy=self.policies, progress=None).overall
         sums = np.rint(moments.mean[:3] * moments.count).astype(int)
         return frozenset(30 * k + i for k, total in enumerate(sums) for i in range(30) if total >> i & 1)
 
