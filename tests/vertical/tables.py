@@ -67,8 +67,9 @@ def policies(sites, target, key=None, rules=None, **more):
 class Federation:
     """Packed tables under their policies, with each round's state made by hand as any analyst could."""
 
-    def __init__(self, by_hand, sites, target, model="Ridge", **more):
+    def __init__(self, by_hand, sites, target, model="Ridge", read=None, **more):
         self.hand, self.link_key = by_hand, os.urandom(32)
+        self.read = read or feltalgo.ReadOptions()
         self.tables = [self.pack(site) for site in sites]
         self.policies = policies(sites, target, by_hand.aggregator.public, **more)
         features = [name for site in sites for name in site.columns if name not in ("id", target)]
@@ -77,7 +78,7 @@ class Federation:
 
     def pack(self, table, link_key=None):
         folder = self.hand.folder({"table.csv": table})
-        pack(folder / "table.csv", folder / "packed", feltalgo.ReadOptions(), link_key or self.link_key)
+        pack(folder / "table.csv", folder / "packed", self.read, link_key or self.link_key)
         return folder / "packed"
 
     def train(self, site, **state):

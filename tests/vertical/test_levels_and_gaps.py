@@ -92,7 +92,7 @@ def test_the_rows_of_a_rare_class_are_left_out_unless_the_job_lists_it(classes, 
 def test_floors_never_relabel_a_class(classes):
     classes[1].loc[[50, 60], "y"] = "odd"
     task = job("GaussianNB", "y")
-    with pytest.raises(feltalgo.FeltError, match="class or event of 'y'.*--min-count 1"):
+    with pytest.raises(feltalgo.FeltError, match=r"class or event of 'y'.*--min-count 1"):
         run(task, classes, policy=policies(classes, "y"))
     allowed = policies(classes, "y", rules={"min_count": 1})
     with pytest.raises(feltalgo.FeltError, match='list the "classes"'):
@@ -150,7 +150,7 @@ def test_a_local_run_takes_complete_rows_for_inference_or_when_asked(sites):
 def test_under_policies_inference_needs_the_owner_to_leave_out_gaps(sites, n_gaps, tmp_path):
     sites[0].loc[20 : 19 + n_gaps, "x"] = np.nan
     task, (first, second) = job("LinearRegression", "y", inference=True), policies(sites, "y", predict=True)
-    with pytest.raises(feltalgo.FeltError, match="gaps in 'x'.*--complete"):
+    with pytest.raises(feltalgo.FeltError, match=r"gaps in 'x'.*--complete"):
         run(task, sites, policy=[first, second], out=tmp_path / "model.json")
     with pytest.raises(feltalgo.FeltError, match="--complete"):
         run(task | {"gaps": "drop"}, sites, policy=[first, second], progress=pytest.fail)
@@ -205,7 +205,8 @@ def test_the_positive_class(sites):
 
 def test_prediction_keeps_codes_apart_and_counts_unknown_levels(sites, tmp_path):
     sites[0]["plan"] = sites[0].plan.map({"basic": "250.1", "gold": "250.10", "silver": "None"})
-    rows, model = joined(sites), run(job("Ridge", "y"), sites)
+    read = [feltalgo.ReadOptions(text=["plan"]), None]
+    rows, model = joined(sites), run(job("Ridge", "y"), sites, read=read)
     expected = pooled(Ridge(), rows, "y")
     assert_matches(model, expected, rows, "y")
     # What is left of the column looks like numbers.

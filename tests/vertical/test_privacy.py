@@ -203,10 +203,11 @@ class Spied:
         marks = {f"m{k}": [2.0 ** (i % 30) * (i // 30 == k) for i in range(len(areas))] for k in range(3)}
         ids = range(len(areas))
         self.sites = [
-            pd.DataFrame({"id": ids, "area": areas, **marks})[::-1],  # Or the last row looks like a total.
+            pd.DataFrame({"id": ids, "area": areas, **marks}),
             pd.DataFrame({"id": ids, "year": years, "y": np.sin(ids)}),
         ]
-        self.tables = Federation(by_hand, self.sites, "y").tables
+        # A power of two is nearly the sum of the smaller ones, so its row would pass for a total.
+        self.tables = Federation(by_hand, self.sites, "y", read=feltalgo.ReadOptions(keep_rows=True)).tables
         first, second = policies(self.sites, "y", rules={"min_count": 1}, **offer)
         where = [{"area": {"values": ["north", "south", "isle"]}}, {"year": {"edges": [2021]}}]
         self.policies = [
