@@ -37,10 +37,6 @@ def adopt_policies(
     sites.set_policies(policies)
 
 
-def is_from_first_release(folder: RunFolder) -> bool:
-    return folder.notes.get("format") == "feltalgo/run/v1"
-
-
 def discard_mixed_updates(folder: RunFolder) -> bool:
     """If the unfinished round has updates of both releases, which may not add up, remove the older ones."""
     round = next(round for round in map(folder.round, count(1)) if not round.model.exists())

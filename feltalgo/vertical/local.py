@@ -10,7 +10,6 @@ import numpy as np
 from feltalgo.errors import JobError, PolicyError, quoted
 from feltalgo.jobs.job import Job
 from feltalgo.protocol.state import State
-from feltalgo.rounds import migration
 from feltalgo.rounds.folder import RunFolder
 from feltalgo.rounds.local import EXACT, LocalSites, own_key
 from feltalgo.rounds.parties import Progress, blaming
@@ -45,7 +44,7 @@ class LinkedSites(LocalSites):
     def prepare(self, job: Job, rounds: int, folder: RunFolder, progress: Progress) -> None:
         self._link_key = own_key(folder.path / "link.key").raw
         self._mode = Mode.EXACT if self.is_exact else Mode.OWNER
-        if migration.is_from_first_release(folder):
+        if folder.is_version_1:
             self._mode = Mode.FIRST_RELEASE
 
     def _train(self, site: int, job: Job, state: State | None, out: BinaryIO) -> None:
