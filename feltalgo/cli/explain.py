@@ -14,7 +14,7 @@ def explain(policy: Policy) -> list[str]:
         return [*lines, *_columns(policy), *_filters(policy), *_learners(policy)]
     from feltalgo.vertical.offer import Offer
 
-    return [*lines, *_filters(policy), *Offer.parse(policy.vertical).explain()]
+    return [*lines, *_filters(policy), *Offer.of(policy).explain()]
 
 
 def _level(policy: Policy) -> Iterator[str]:
