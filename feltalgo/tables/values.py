@@ -24,6 +24,7 @@ MARKS = {
     *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),  # In xlsx, these cells are empty too.
 }
 
+_MANY_TEXTS = 1000
 _SPACES = " \u00a0\u202f"
 CURRENCY = "[$€£¥₹]"
 GROUPING = {".": f"[,'\u2019{_SPACES}]", ",": f"[.'\u2019{_SPACES}]"}
@@ -136,8 +137,10 @@ def as_text(cells: pl.Series, gaps: Collection[str]) -> pl.Series:
     elif is_dated(cells):
         text = text.str.replace(r"( 00:00:00)?[.]0+$", "")
     # Most text is a few categories, so each is tidied once.
-    found = text.drop_nulls().unique().to_list()
-    changes = {cell: tidy for cell in found if (tidy := _tidy(cell, gaps)) != cell}
+    found = text.drop_nulls().unique()
+    if len(found) > _MANY_TEXTS:  # Such as ids. Visible ASCII is tidy already, and is quickly passed over.
+        found = found.filter(found.str.contains("[^!-~]") | found.is_in([*gaps]))
+    changes = {cell: tidy for cell in found.to_list() if (tidy := _tidy(cell, gaps)) != cell}
     return text.replace([*changes], pl.Series([*changes.values()], dtype=pl.String)) if changes else text
 
 
