@@ -103,3 +103,10 @@ def test_a_site_of_the_first_release_is_not_matched_with_respelt_ids():
     check_spellings([Spelling.of("id", written[:1], respelt(written[:1], "id"))], n_sites=2)
     with pytest.raises(feltalgo.FeltError, match="one image"):
         check_spellings([Spelling.of("id", written, respelt(written, "id"))], n_sites=2)
+
+
+def test_among_many_ids_spaces_accents_and_gaps_are_still_read(tmp_path):
+    ids = [f"p{number}" for number in range(3000)]
+    assert_all_match(pair([*ids, " a\u00a0", "e\u0301"], [*ids, "a", "\u00e9"], "csv", tmp_path), 3002)
+    with pytest.raises(feltalgo.FeltError, match="empty id"):
+        run(job("Ridge", "y"), pair([*ids, "NA"], [*ids, "a"], "csv", tmp_path))
