@@ -110,6 +110,9 @@ class Table:
         """Whether a frame or Parquet has the column as strings, whatever they look like."""
         return self._column(name) in self._source.declared
 
+    def is_stored_as_floats(self, name: str) -> bool:
+        return self._sample(self._column(name)).dtype.is_float()
+
     def frames(
         self,
         names: Iterable[str],
