@@ -55,11 +55,30 @@ def _written_out(ids: Sequence[str], column: str) -> list[str]:
     most_given = max(len(number.as_tuple().digits) for number in numbers)
     most_needed = max(number.adjusted() + 1 for number in numbers)
     if most_needed > _EXACT_DIGITS or _ROUNDED_DIGITS <= most_given < most_needed:
-        raise TableError(
-            f"Column {quoted(column)} has ids in exponent form or as floats, which may have lost their last digits. "
-            "Save them from their source as text, with every digit."
-        )
+        raise _lost_digits(column)
     return [f"{number.normalize():f}" for number in numbers]
+
+
+def check_floats(ids: pl.Series, column: str) -> None:
+    """Refuse ids that were floats, if they are too long for those.
+
+    A double holds every whole number up to 2**53, and a single up to 2**24. Singles reach us widened to doubles
+    or printed, which shows when many longer ids all happen to be what a single would give.
+    """
+    numbers = ids.cast(pl.Float64, strict=False).drop_nulls().abs()
+    long = numbers.filter(numbers > 2**24)
+    singles = long.cast(pl.Float32)
+    as_widened, as_printed = singles.cast(pl.Float64), singles.cast(pl.String).cast(pl.Float64)
+    were_singles = len(long) >= 10 and ((as_widened == long).all() or (as_printed == long).all())
+    if were_singles or (long >= 2**53).any():
+        raise _lost_digits(column)
+
+
+def _lost_digits(column: str) -> TableError:
+    return TableError(
+        f"Column {quoted(column)} has ids in exponent form or as floats, which may have lost their last digits. "
+        "Save them from their source as text, with every digit."
+    )
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,8 @@ class People:
         """The columns for whose gaps some row is left out."""
         written, is_complete = self._read(table, id_column, complete, version)
         plain = ids.respelt(written, id_column) if version > 1 else ids.respelt_by_first_release(written)
+        if version > 1 and (table.is_stored_as_floats(id_column) or written.str.ends_with(".0").all()):
+            ids.check_floats(written, id_column)
         self.n_rows, self.spelling = len(plain), ids.Spelling.of(id_column, written, plain)
         self.ids = plain if keep_ids else plain.clear()
         """Of all rows, in the table's order. Only a prediction needs them kept."""

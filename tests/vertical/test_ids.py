@@ -20,6 +20,10 @@ def as_r_writes(number):
     return min(str(number), f"{mantissa.rstrip('0').rstrip('.')}e{exponent}", key=len)
 
 
+def as_single(number):
+    return float(np.float32(number))
+
+
 SPELLINGS = {
     "R": as_r_writes,
     "R with a decimal comma": lambda number: as_r_writes(number).replace(".", ","),
@@ -73,8 +77,14 @@ def test_codes_stay_as_they_are():
 @pytest.mark.parametrize("form", ["csv", "parquet", "frame"])
 @pytest.mark.parametrize(
     ("first", "spelling"),
-    [(10**11, "{:.5E}".format), (10**6, "{:g}".format), (10**17, float)],
-    ids=["a spreadsheet", "printf", "floats"],
+    [
+        (10**11, "{:.5E}".format),
+        (10**6, "{:g}".format),
+        (10**17, float),
+        (7 * 10**15 + 1, float),
+        (10**8, as_single),
+    ],
+    ids=["a spreadsheet", "printf", "floats", "floats of 16 digits", "singles"],
 )
 def test_ids_that_lost_digits_are_refused(first, spelling, form, tmp_path):
     numbers = [first + k * (first // 81) for k in range(40)]
@@ -110,3 +120,17 @@ def test_among_many_ids_spaces_accents_and_gaps_are_still_read(tmp_path):
     assert_all_match(pair([*ids, " a\u00a0", "e\u0301"], [*ids, "a", "\u00e9"], "csv", tmp_path), 3002)
     with pytest.raises(feltalgo.FeltError, match="empty id"):
         run(job("Ridge", "y"), pair([*ids, "NA"], [*ids, "a"], "csv", tmp_path))
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet", "frame"])
+def test_long_ids_that_a_float_holds_exactly_match(form, tmp_path):
+    numbers = [10**15 + 7 * k for k in range(40)]
+    assert_all_match(pair(list(map(float, numbers)), numbers, form, tmp_path), 40)
+
+
+def test_a_parquet_column_of_singles_is_refused_once_it_rounds(tmp_path):
+    numbers = [10**8 + 1001 * k for k in range(40)]
+    left, right = pair(numbers, numbers)
+    pl.DataFrame(left.to_dict("list")).cast({"id": pl.Float32}).write_parquet(tmp_path / "left.parquet")
+    with pytest.raises(feltalgo.FeltError, match="lost their last digits"):
+        run(job("Ridge", "y"), [tmp_path / "left.parquet", right])
