@@ -18,7 +18,8 @@ from feltalgo.tables.names import column_key
 
 MOST_CHANGED = 0.01
 """The share of a class's rows, or of a target's, that floors may change before there is no model."""
-_OCTAVES_APART = 5
+_STEPS_APART = 3
+"""A step is half a power of ten, so sizes that are this many apart differ by over ten times."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,11 +147,11 @@ class Notes:
                 np.diff(np.flatnonzero(votes)).max(initial=0) for votes in self.sums["magnitudes"].values
             )
             if apart := [
-                name for name, step in zip(self.columns, steps, strict=True) if step >= _OCTAVES_APART
+                name for name, step in zip(self.columns, steps, strict=True) if step >= _STEPS_APART
             ]:
                 notes.append(
-                    f"The sites hold {listed(apart)} on different scales, over {2 ** (_OCTAVES_APART - 1)} times "
-                    "apart. Have their owners check the units, per cent signs, and marks for decimals and thousands."
+                    f"The sites hold {listed(apart)} on different scales, over ten times apart. "
+                    "Have their owners check the units, per cent signs, and marks for decimals and thousands."
                 )
         if coded := self.flagged("sentinel"):
             notes.append(

@@ -4,15 +4,18 @@ Each flag says that something is so at this site, and its sum at how many sites.
 or level a changed row had, since that would be one of its cells.
 """
 
+from collections.abc import Callable, Iterable
+
 import numpy as np
 
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.schema import Schema
 from feltalgo.site.floors import Recoding
 from feltalgo.site.view import View
+from feltalgo.sums.census import Census
 from feltalgo.sums.layout import Sums, Tensor
 
-SMALLEST_OCTAVE, N_OCTAVES = -20, 64
+_SMALLEST_SIZE, _N_STEPS = 1e-5, 32
 _FEWEST_VALUES = 5
 
 
@@ -40,12 +43,16 @@ def notes(view: View, schema: Schema) -> Sums:
         "recoded": [place in recoded for place in places],
         "isolating": [place in view.isolating for place in places],
         "sentinel": np.zeros(len(places)),
-        "magnitudes": np.zeros((len(places), N_OCTAVES)),
+        "magnitudes": np.zeros((len(places), _N_STEPS)),
     }
+
+    def blocks() -> Iterable[Floats]:
+        return (block.cells for block in view.rows())
+
     for i, (name, place) in enumerate(zip(view.selection.names, places, strict=True)):
         if name not in view.selection.categories and view.columns.kinds[place] == "number":
             flags["magnitudes"][i] = _magnitude(census.sampled(place), view.min_count)
-            flags["sentinel"][i] = _has_sentinel(view, place)
+            flags["sentinel"][i] = has_sentinel(census, place, blocks, view.min_count)
     return {
         **{name: Tensor(np.array(values, float), narrow=True) for name, values in flags.items()},
         "n_left_out": len(view.left_out),
@@ -83,21 +90,19 @@ def _outcome(view: View, schema: Schema) -> Sums:
 
 
 def _most_cells(view: View, recoding: Recoding) -> int:
-    """A bound, since an exact count would tell how many rows hold a rare value. Gaps are no value."""
-    return recoding.n_gaps + len(recoding.values) * (view.columns.policy.min_count - 1)
+    return recoding.most_cells(view.columns.policy.min_count)
 
 
 def _magnitude(values: Floats, min_count: int) -> Floats:
-    """A vote for the power of two of a column's usual size."""
-    vote, sizes = np.zeros(N_OCTAVES), np.sort(np.abs(values[values != 0]))
+    """A vote for a column's usual size, in steps of half a power of ten."""
+    vote, sizes = np.zeros(_N_STEPS), np.sort(np.abs(values[values != 0]))
     if len(sizes) >= max(2 * min_count, _FEWEST_VALUES):
-        vote[int(np.clip(np.log2(sizes[len(sizes) // 2]) - SMALLEST_OCTAVE, 0, N_OCTAVES - 1))] = 1
+        vote[int(np.clip(2 * np.log10(sizes[len(sizes) // 2] / _SMALLEST_SIZE), 0, _N_STEPS - 1))] = 1
     return vote
 
 
-def _has_sentinel(view: View, place: int) -> bool:
+def has_sentinel(census: Census, place: int, blocks: Callable[[], Iterable[Floats]], min_count: int) -> bool:
     """Whether a column's lowest or highest value looks like a code for a gap, such as -999."""
-    census = view.census()
     values, low, high = census.sampled(place), census.low[place], census.high[place]
     others = values[(values != low) & (values != high)]
     if len(others) < _FEWEST_VALUES or others[0] == others[-1]:
@@ -105,14 +110,11 @@ def _has_sentinel(view: View, place: int) -> bool:
     for extreme, distance in ((low, others[0] - low), (high, high - others[-1])):
         digits = f"{abs(extreme):f}".rstrip("0").replace(".", "")
         is_code = len(set(digits[:-1] or digits)) == 1 and digits[0] in "789" and digits[-1] in "789"
-        is_repeated = extreme != 0 and np.count_nonzero(values == extreme) > 1
-        is_far = distance > (others[-1] - others[0]) * (0.5 if is_code else 5)
-        if is_far and (is_repeated or (is_code and _may_tell(view, place, extreme))):
+        if distance <= (others[-1] - others[0]) * (0.5 if is_code else 5):
+            continue
+        if extreme != 0 and np.count_nonzero(values == extreme) > 1:
+            return True
+        # Under floors, a note on a value that one row holds would give away that row's cell.
+        if is_code and (min_count == 1 or sum(np.sum(cells[:, place] == extreme) for cells in blocks()) > 1):
             return True
     return False
-
-
-def _may_tell(view: View, place: int, value: float) -> bool:
-    """Under floors, a note on a value that one row holds would give away that row's cell."""
-    counts = (int(np.count_nonzero(block.cells[:, place] == value)) for block in view.rows())
-    return view.min_count == 1 or sum(counts) > 1
