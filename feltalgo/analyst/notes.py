@@ -11,6 +11,7 @@ from feltalgo.documents import TEXT, list_of
 from feltalgo.errors import PolicyError, counted, listed, quoted
 from feltalgo.jobs.job import Job
 from feltalgo.protocol.global_model import Unmasked
+from feltalgo.protocol.ring import Floats
 from feltalgo.rows.labels import POOLED_FLOOR
 from feltalgo.rows.schema import Schema
 from feltalgo.sums.reading import from_ring
@@ -143,12 +144,8 @@ class Notes:
     def _on_disagreement(self) -> list[str]:
         notes = []
         if "magnitudes" in self.sums:
-            steps = (
-                np.diff(np.flatnonzero(votes)).max(initial=0) for votes in self.sums["magnitudes"].values
-            )
-            if apart := [
-                name for name, step in zip(self.columns, steps, strict=True) if step >= _STEPS_APART
-            ]:
+            votes = dict(zip(self.columns, self.sums["magnitudes"].values, strict=True))
+            if apart := [name for name in self.columns if _widest_step(votes[name]) >= _STEPS_APART]:
                 notes.append(
                     f"The sites hold {listed(apart)} on different scales, over ten times apart. "
                     "Have their owners check the units, per cent signs, and marks for decimals and thousands."
@@ -159,3 +156,9 @@ class Notes:
                 "its owner can name it with the reading option --gap."
             )
         return notes
+
+
+def _widest_step(votes: Floats) -> int:
+    """The largest distance between neighbouring sizes that sites voted for. `site.notes` has the layout."""
+    by_step = np.column_stack(np.divmod(votes, 1)).ravel()
+    return int(np.diff(np.flatnonzero(by_step)).max(initial=0))

@@ -11,7 +11,6 @@ from contextlib import redirect_stdout
 from importlib import import_module
 
 from feltalgo import cores
-from feltalgo.errors import FeltError
 
 COMMANDS = {
     "demo": "train on a bundled table split over three sites, and compare with pooling it",
@@ -42,18 +41,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except BaseException as error:  # A panic in the table reader is no Exception.
-        from feltalgo.cli import exhaustion
+        from feltalgo.cli import failures
 
-        if exhaustion.is_cause(error):
-            return _fail(exhaustion.MESSAGE)
-        if isinstance(error, FeltError):
-            return _fail(str(error))
-        if isinstance(error, OSError):
-            where = f"{error.filename}: " if error.filename else ""
-            return _fail(
-                f"{where}{error.strerror or error}. Check the path, its permissions and the free space."
-            )
-        raise
+        message = failures.message_of(error)
+        if message is None:
+            raise
+        print(f"feltalgo: {message}", file=sys.stderr)
+        return 1
     return 0
 
 
@@ -81,8 +75,3 @@ def _writes_to_standard_output(args: argparse.Namespace) -> bool:
     from feltalgo import outputs
 
     return outputs.is_standard_output(path)
-
-
-def _fail(message: str) -> int:
-    print(f"feltalgo: {message}", file=sys.stderr)
-    return 1

@@ -56,7 +56,7 @@ class Vector:
         # In slices, which stay in the cache. A bytes object for each value at once would triple the memory.
         for start in range(0, len(wide), _SLICE):
             raw = b"".join(
-                [v.to_bytes(WIDE_BYTES, "little", signed=True) for v in wide[start : start + (_SLICE)]]
+                [v.to_bytes(WIDE_BYTES, "little", signed=True) for v in wide[start : start + _SLICE]]
             )
             words[LIMBS * start :][: len(raw) // 8] = np.frombuffer(raw, "<u8")
         for start in range(0, len(floats), _SLICE):

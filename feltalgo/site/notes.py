@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from feltalgo.protocol.ring import Floats
+from feltalgo.protocol.ring import MAX_SITES, Floats
 from feltalgo.rows.schema import Schema
 from feltalgo.site.floors import Recoding
 from feltalgo.site.view import View
 from feltalgo.sums.census import Census
 from feltalgo.sums.layout import Sums, Tensor
 
-_SMALLEST_SIZE, _N_STEPS = 1e-5, 32
+_SMALLEST_SIZE, _N_POWERS = 1e-5, 16
 _FEWEST_VALUES = 5
 
 
@@ -43,7 +43,7 @@ def notes(view: View, schema: Schema) -> Sums:
         "recoded": [place in recoded for place in places],
         "isolating": [place in view.isolating for place in places],
         "sentinel": np.zeros(len(places)),
-        "magnitudes": np.zeros((len(places), _N_STEPS)),
+        "magnitudes": np.zeros((len(places), _N_POWERS)),
     }
 
     def blocks() -> Iterable[Floats]:
@@ -94,10 +94,14 @@ def _most_cells(view: View, recoding: Recoding) -> int:
 
 
 def _magnitude(values: Floats, min_count: int) -> Floats:
-    """A vote for a column's usual size, in steps of half a power of ten."""
-    vote, sizes = np.zeros(_N_STEPS), np.sort(np.abs(values[values != 0]))
+    """A vote for a column's usual size, in steps of half a power of ten.
+
+    There is an entry for each power. Its whole part counts the lower half, and its fraction the upper.
+    """
+    vote, sizes = np.zeros(_N_POWERS), np.sort(np.abs(values[values != 0]))
     if len(sizes) >= max(2 * min_count, _FEWEST_VALUES):
-        vote[int(np.clip(2 * np.log10(sizes[len(sizes) // 2] / _SMALLEST_SIZE), 0, _N_STEPS - 1))] = 1
+        power = np.clip(np.log10(sizes[len(sizes) // 2] / _SMALLEST_SIZE), 0, _N_POWERS - 0.1)
+        vote[int(power)] = 1 if power % 1 < 0.5 else 1 / MAX_SITES
     return vote
 
 
