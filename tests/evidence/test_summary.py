@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import feltalgo
-from feltalgo.sums import histograms
 from feltalgo.protocol.keys import PublicKey
+from feltalgo.sums import histograms
 from tests.support import bundled, cut, job, public, run
 
 

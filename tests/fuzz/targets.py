@@ -8,19 +8,19 @@ import tarfile
 from dataclasses import replace
 
 import numpy as np
+from feltalgo.learners.registry import learner_for
 from nacl import bindings as sodium
 from nacl.secret import SecretBox
 
 import feltalgo
 from feltalgo.cli.explain import explain
-from feltalgo.site.pack import open_dataset, pack
-from feltalgo.site.policy import Policy
-from feltalgo.site.train import train
 from feltalgo.jobs.job import Job
-from feltalgo.learners.registry import learner_for
 from feltalgo.protocol import framing
 from feltalgo.protocol.keys import PrivateKey, PublicKey
 from feltalgo.protocol.state import State
+from feltalgo.site.pack import open_dataset, pack
+from feltalgo.site.policy import Policy
+from feltalgo.site.train import train
 from feltalgo.tables import ReadOptions
 from feltalgo.vertical.aggregate import aggregate  # It hands ordinary updates on.
 from feltalgo.vertical.offer import Ask

@@ -8,9 +8,6 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from feltalgo.site.pack import open_dataset
-from feltalgo.site.policy import Policy
-from feltalgo.site.train import train
 from feltalgo.jobs.job import Job
 from feltalgo.protocol.global_model import unmask
 from feltalgo.protocol.keys import PrivateKey
@@ -18,6 +15,9 @@ from feltalgo.protocol.seal import Opened
 from feltalgo.protocol.state import State
 from feltalgo.protocol.total import Total
 from feltalgo.rounds.plans import Training
+from feltalgo.site.pack import open_dataset
+from feltalgo.site.policy import Policy
+from feltalgo.site.train import train
 from tests.support import job, run
 
 ANALYST, AGGREGATOR = PrivateKey(b"a" * 32), PrivateKey(b"g" * 32)

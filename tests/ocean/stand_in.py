@@ -18,6 +18,7 @@ import urllib.error
 import urllib.request
 import uuid
 from decimal import Decimal
+from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 import ecies
@@ -25,6 +26,7 @@ from eth_account import Account
 from eth_account.messages import encode_defunct
 from web3 import Web3
 
+import feltalgo
 from tests.ocean.local_chain import CHAIN_ID, ONE
 from tests.ocean.web import Server
 
@@ -425,7 +427,8 @@ class StandIn(Server):
         done = subprocess.run(
             [sys.executable, "-m", "feltalgo", command, *flags],
             cwd=data,
-            env=algorithm.get("envs", {}),
+            # The job runs the code that the tests import, whichever copy is installed.
+            env=algorithm.get("envs", {}) | {"PYTHONPATH": str(Path(feltalgo.__file__).parents[1])},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
         )

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from feltalgo import FeltError
-from feltalgo.sums.moments import ColumnMoments, Moments
 from feltalgo.protocol import ring
 from feltalgo.protocol.mask import Seed
 from feltalgo.protocol.ring import Vector
+from feltalgo.sums.moments import ColumnMoments, Moments
 
 LIMIT = int(ring.WIDE_LIMIT) << ring.FRACTION_BITS
 # Runs of ones and zeros, where carries go wrong.
