@@ -128,7 +128,7 @@ class PooledProfile:
             target,
             self._classes(target, own) if is_classifier else (),
             job.drop_first,
-            has_gaps,
+            bool(has_gaps),
             first.get("named", BOOLEAN),
             _scaling(from_ring(self._columns[column_key(target)])["values"]) if has_scaled_target else None,
             job.same_levels.get(column_key(target), ()) if is_classifier else (),
