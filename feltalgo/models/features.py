@@ -6,6 +6,7 @@ from feltalgo.errors import TableError, counted, quoted
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.cells import Cells
 from feltalgo.rows.encoding import Encoding
+from feltalgo.rows.labels import words_of
 from feltalgo.rows.one_hot import batches
 from feltalgo.rows.schema import Column, Schema, find_columns
 from feltalgo.tables import Table
@@ -19,10 +20,7 @@ class Features:
         # A few rows cannot be trusted to show a column's kind.
         kinds = {name: column.kind for name, column in columns.items() if column.kind != "category"}
         kinds |= {name: "text" for name, column in columns.items() if is_text(column)}
-        words = {
-            name: [str(level) for level in column.levels if level is not None]
-            for name, column in columns.items()
-        }
+        words = {name: words_of(column.levels, column.same) for name, column in columns.items()}
         if schema.version == 1:
             words = {}
         self._cells = Cells(table, list(columns), kinds, words=words, limited=False, version=schema.version)
@@ -59,8 +57,9 @@ def _names(table: Table, schema: Schema) -> list[str]:
         # A wider table is laid out as in training. If it might lack a target that stood before a feature,
         # that feature's place is in doubt.
         places = [table.names.index(name) for name in schema.names if name in table.names]
-        early = schema.target in table.names[: max(places, default=0)]
-        if len(places) == len(schema.columns) and (not early or len(table.names) == len(places) + 1):
+        target_is_early = schema.target in table.names[: max(places, default=0)]
+        is_in_doubt = target_is_early and len(table.names) != len(places) + 1
+        if len(places) == len(schema.columns) and not is_in_doubt:
             return schema.names
     raise TableError(
         f"Without {'a header' if schema.named else 'names'} the model takes its {len(schema.columns)} features "

@@ -112,6 +112,11 @@ def renamed(labels: Sequence[Label], same: Aliases) -> list[Label]:
     return [label if at < 0 else same[at][1] for label, at in zip(labels, positions, strict=True)]
 
 
+def words_of(levels: Iterable[Label], same: Aliases) -> list[str]:
+    """The texts that these levels and their aliases name. In their column none is a gap, not even NA."""
+    return [label for label in (*levels, *(alias for alias, _ in same)) if isinstance(label, str)]
+
+
 def _spelling(label: Label) -> str:
     return str(label).strip().casefold()
 

@@ -10,7 +10,7 @@ from feltalgo.jobs.job import Job
 from feltalgo.queries.base import Block, Query
 from feltalgo.rows.encoding import distinct_labels
 from feltalgo.rows.folds import HELD_OUT, N_FOLDS, fold_of
-from feltalgo.rows.labels import Label
+from feltalgo.rows.labels import Label, words_of
 from feltalgo.rows.schema import find_columns
 from feltalgo.site.offered import OfferedColumns
 from feltalgo.site.policy import Policy
@@ -136,7 +136,9 @@ def _named_levels(job: Job, selection: Selection) -> dict[str, list[str]]:
         named = {column_key(column.name): column.levels for column in selection.schema.columns}
     if selection.target:
         named[column_key(selection.target)] = selection.schema.classes if selection.schema else job.classes
-    return {
-        name: [level for level in named.get(column_key(name), ()) if isinstance(level, str)]
-        for name in selection.categories
-    }
+    same = job.same_levels
+    if selection.schema:
+        same = {column_key(column.name): column.same for column in selection.schema.columns}
+        same[column_key(selection.target or "")] = selection.schema.same_classes
+    keys = {name: column_key(name) for name in selection.categories}
+    return {name: words_of(named.get(key, ()), same.get(key, ())) for name, key in keys.items()}
