@@ -43,7 +43,7 @@ def write_predictions(
 
 
 def _open(table: PathLike, options: ReadOptions, model: Model) -> Table:
-    """A few rows of text may not show whether the first is a header. The model's names do."""
+    """Take the first row for a header if it has the model's names, since a few rows of text may not show that."""
     if options.header is None and model.schema.named:
         with suppress(TableError):
             headed = open_table(table, replace(options, header=True), keep_empty_rows=True)

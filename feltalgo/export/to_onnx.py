@@ -3,7 +3,7 @@
 Each estimator's function here repeats what scikit-learn computes from the same fitted attributes.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,11 +18,11 @@ from sklearn.neighbors import NearestCentroid
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from feltalgo.errors import FeltError
+from feltalgo.export.spellings import number_spellings, text_spellings
 from feltalgo.models.features import is_text
 from feltalgo.models.standalone import Model
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.schema import Schema
-from feltalgo.tables.values import GAPS
 
 _OPSETS = {"": 18, "ai.onnx.ml": 2}
 _IR_VERSION = 8
@@ -84,17 +84,16 @@ def dumps(model: Model) -> bytes:
 def _features(graph: _Graph, schema: Schema) -> str:
     """Add an input for each raw column, and return the filled, one-hot coded and scaled features."""
     blocks = []
-    first_level = 1 if schema.drop_first else 0
-    for column in schema.columns:
+    for i, column in enumerate(schema.columns):
         kind = _STRING if is_text(column) else _DOUBLE
         cells = graph.op("Unsqueeze", graph.input(column.name, kind), [1])
-        levels = column.levels[first_level:]
         if column.kind != "category":
             blocks.append(_filled(graph, cells, column.fill))
-        elif levels and is_text(column):
-            blocks.append(_one_hot_text(graph, cells, column.levels, first_level))
-        elif levels:
-            blocks.append(_one_hot_numbers(graph, cells, levels))
+        elif schema.coded_levels(column):
+            find = _positions_of_text if is_text(column) else _positions_of_numbers
+            coded = [column.levels.index(level) for level in schema.coded_levels(column)]
+            is_level = graph.op("Equal", find(graph, cells, schema, i), coded)
+            blocks.append(graph.op("Cast", is_level, to=_DOUBLE))
     X = graph.op("Concat", *blocks, axis=1)
     if not schema.scaling:
         return X
@@ -108,12 +107,10 @@ def _filled(graph: _Graph, cells: str, fill: float | None) -> str:
     return graph.op("Where", graph.op("IsNaN", cells), float(fill), cells)
 
 
-def _one_hot_text(graph: _Graph, cells: str, levels: Sequence[Any], first_level: int) -> str:
-    positions = {str(level): position for position, level in enumerate(levels) if level is not None}
-    if None in levels:
-        # A level that is spelt like a gap, such as "None", keeps its own position.
-        positions = dict.fromkeys(sorted(GAPS), levels.index(None)) | positions
-    codes = graph.op(
+def _positions_of_text(graph: _Graph, cells: str, schema: Schema, i: int) -> str:
+    """Each cell's position among the levels of column i, or -1."""
+    positions = text_spellings(schema, i)
+    return graph.op(
         "LabelEncoder",
         cells,
         domain="ai.onnx.ml",
@@ -121,13 +118,17 @@ def _one_hot_text(graph: _Graph, cells: str, levels: Sequence[Any], first_level:
         values_int64s=list(positions.values()),
         default_int64=-1,
     )
-    return graph.op("Cast", graph.op("Equal", codes, range(first_level, len(levels))), to=_DOUBLE)
 
 
-def _one_hot_numbers(graph: _Graph, cells: str, levels: Sequence[Any]) -> str:
-    values = np.array(levels, float)
-    is_gap = graph.op("And", graph.op("IsNaN", cells), np.isnan(values))
-    return graph.op("Cast", graph.op("Or", graph.op("Equal", cells, values), is_gap), to=_DOUBLE)
+def _positions_of_numbers(graph: _Graph, cells: str, schema: Schema, i: int) -> str:
+    """The same for numbers, which this opset's LabelEncoder takes only in single precision."""
+    levels, positions = schema.columns[i].levels, number_spellings(schema, i)
+    # NaN equals no cell. It stands first so that there is always something to compare with.
+    matches = graph.op("Equal", cells, [np.nan, *positions])
+    found = graph.op("ReduceMax", graph.op("Where", matches, [-1, *positions.values()], -1), [1])
+    if None not in levels:
+        return found
+    return graph.op("Where", graph.op("IsNaN", cells), levels.index(None), found)
 
 
 def _add_class_outputs(graph: _Graph, estimator: Any, X: str, scores: str) -> None:

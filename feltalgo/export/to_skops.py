@@ -1,6 +1,7 @@
 """A model as a skops file of plain scikit-learn parts, which loads without feltalgo and trusts no other type."""
 
 import zipfile
+from collections import defaultdict
 from itertools import groupby
 from typing import Any
 
@@ -8,17 +9,27 @@ import numpy as np
 import polars as pl
 import skops.io
 from sklearn.compose import ColumnTransformer
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import KNNImputer
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    KBinsDiscretizer,
+    OneHotEncoder,
+    OrdinalEncoder,
+    StandardScaler,
+)
 
 from feltalgo.errors import FeltError
+from feltalgo.export.spellings import number_spellings, text_spellings
 from feltalgo.models.features import is_text
 from feltalgo.models.standalone import Model
+from feltalgo.protocol.ring import Floats
+from feltalgo.rows.labels import Label
 from feltalgo.rows.schema import Column, Schema
 
-_UNKNOWN_CODE = -1
-_NAN_CODE = -2
+_UNKNOWN_CODE = -2
+_NAN_CODE = -1
 
 
 def dumps(model: Model) -> bytes:
@@ -37,13 +48,12 @@ def dumps(model: Model) -> bytes:
 
 def _columns(schema: Schema) -> ColumnTransformer:
     """A step for each run of like columns, so that the features keep their order."""
-    first_level = 1 if schema.drop_first else 0
-    used = [column for column in schema.columns if column.kind != "category" or column.levels[first_level:]]
+    used = [column for column in schema.columns if column.kind != "category" or schema.coded_levels(column)]
     steps: list[Any] = []
     for _, run in groupby(used, _treatment):
         columns = list(run)
         kind = columns[0].kind
-        step = _categories(columns, first_level) if kind == "category" else _numbers(columns[0])
+        step = _categories(columns, schema) if kind == "category" else _numbers(columns[0])
         places = [column.name if schema.named else schema.names.index(column.name) for column in columns]
         steps.append((f"{kind}_{len(steps)}", step, places))
     return ColumnTransformer(steps).fit(_row_of_fills(schema))
@@ -74,32 +84,53 @@ def _numbers(column: Column) -> Any:
     return make_pipeline(FunctionTransformer(np.positive), FunctionTransformer(np.float64), filling)
 
 
-def _categories(columns: list[Column], first_level: int) -> Pipeline:
-    """Cells become codes, and codes become features in the order of the model's levels.
+def _categories(columns: list[Column], schema: Schema) -> Pipeline:
+    """Each spelling gets a code, each level's codes fall into one bin, and each bin that has a feature sets it.
 
-    OneHotEncoder alone takes numbers only in sorted order, and NaN only last.
+    Bin 0 is for unknown cells and bin 1 for gaps. The other levels follow, in the model's order.
     """
-    holds_text = is_text(columns[0])
-    known, wanted = [], []
+    known, edges, wanted = [], [], []
     for column in columns:
-        values: list[Any] = sorted(level for level in column.levels if level is not None)
-        if holds_text:
-            known.append([*values, None, np.nan])
-            gap_code = len(values)
-        else:
-            known.append([*values, np.nan])
-            gap_code = _NAN_CODE
-        codes = [gap_code if level is None else values.index(level) for level in column.levels]
-        wanted.append(np.array(codes[first_level:], object))
+        levels = [None, *(level for level in column.levels if level is not None)]
+        spellings = _spellings(column, schema)
+        known.append([cell for level in levels for cell in spellings[level]] + [np.nan])
+        ends = np.cumsum([len(spellings[level]) for level in levels])
+        edges.append(np.array([_UNKNOWN_CODE, _NAN_CODE, *ends], float))
+        wanted.append(np.array([1 + levels.index(level) for level in schema.coded_levels(column)], object))
 
-    coder = OrdinalEncoder(categories=known, handle_unknown="use_encoded_value", unknown_value=_UNKNOWN_CODE)
-    if holds_text:
-        # The coder leaves NaN as it is. The imputer gives it the code of None, which the row of fills holds.
-        coding = [FunctionTransformer(np.object_), coder, KNNImputer()]
-    else:
-        coding = [FunctionTransformer(np.float64), coder.set_params(encoded_missing_value=_NAN_CODE)]
+    coder = OrdinalEncoder(
+        categories=known,
+        handle_unknown="use_encoded_value",
+        unknown_value=_UNKNOWN_CODE,
+        encoded_missing_value=_NAN_CODE,
+    )
     one_hot = OneHotEncoder(categories=wanted, handle_unknown="ignore", sparse_output=False)
-    return make_pipeline(*coding, FunctionTransformer(np.object_), one_hot)
+    as_numbers = [] if is_text(columns[0]) else [FunctionTransformer(np.float64)]
+    # The encoders take numbers in any order only as objects.
+    coding = [FunctionTransformer(np.object_), coder, _bins(edges), FunctionTransformer(np.object_)]
+    return make_pipeline(*as_numbers, *coding, one_hot)
+
+
+def _spellings(column: Column, schema: Schema) -> dict[Label, list[Any]]:
+    """The cells that stand for each level, NaN apart."""
+    i = schema.columns.index(column)
+    positions: dict[Any, int] = number_spellings(schema, i)
+    if is_text(column):
+        positions |= text_spellings(schema, i)
+    spellings: dict[Label, list[Any]] = defaultdict(list, {None: [None]})
+    for cell, position in positions.items():
+        level = column.levels[position]
+        if level is not None or schema.version > 1:  # A version 1 export takes no word for a gap.
+            spellings[level].append(cell)
+    return spellings
+
+
+def _bins(edges: list[Floats]) -> FrozenEstimator:
+    """Bins with these edges for each column, which no fit moves."""
+    bins = KBinsDiscretizer(encode="ordinal")
+    bins.bin_edges_, bins.n_features_in_ = edges, len(edges)
+    bins.n_bins_ = np.array([len(column) - 1 for column in edges])
+    return FrozenEstimator(bins)
 
 
 def _scaler(schema: Schema) -> list[tuple[str, StandardScaler]]:
