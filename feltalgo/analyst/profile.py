@@ -89,11 +89,10 @@ class PooledProfile:
         found = {}
         for column in self.schema.columns:
             if part := self._bulks.get(column_key(column.name)):
-                sums = from_ring(part)
-                (n_middles, middles), (n_spreads, octaves) = sums["middle"], sums["spread"]
-                middle = middles / max(n_middles, 1)
-                spread = 2.0 ** (octaves / n_spreads) if n_spreads else abs(middle) or 1.0
-                if n_middles and column.spread > 32 * spread:
+                n_sites, weight, weighted_middle = from_ring(part)["bulk"]
+                # Where no site can tell, the grid at least keeps small whole numbers apart.
+                middle, spread = (weighted_middle / weight, n_sites / weight) if weight > 0 else (0.0, 1.0)
+                if column.spread > 32 * spread:
                     found[column.name] = [middle, spread]
         return Request(found) if found else None
 

@@ -46,16 +46,16 @@ class Summary(Query):
         Where huge cells have moved the mean and spread, the request gives the bulk's own middle and spread too.
         """
         unit = power_of_two(column.spread)
-        ladders, octaves = [_ladder_about(column.centre, unit)], 28
+        ladders, more = [_ladder_about(column.centre, unit)], 0
         if self.request and column.name in self.request.values:
             middle, spread = self.request.values[column.name]
-            ladders.append(_ladder_about(middle, power_of_two(spread)))
-            octaves += int(np.clip(np.log2(unit / spread), 0, 150))
-        return np.sort(np.concatenate([*ladders, ladder(64 * unit, octaves)]), kind="stable")
+            more = int(np.clip(np.log2(unit / spread), 0, 150))
+            ladders.append(_ladder_about(middle, unit / 2.0**more, wider=more))
+        return np.sort(np.concatenate([*ladders, ladder(64 * unit, 28 + more)]), kind="stable")
 
 
-def _ladder_about(centre: float, unit: float) -> Floats:
-    return np.rint(centre / unit) * unit + ladder(1024 * unit, 11)
+def _ladder_about(centre: float, unit: float, wider: int = 0) -> Floats:
+    return np.rint(centre / unit) * unit + ladder(1024 * unit * 2.0**wider, 11 + wider)
 
 
 def _level_counts(source: Source, schema: Schema) -> Floats:

@@ -55,16 +55,23 @@ def counted_levels(view: View, column: int) -> list[str]:
 
 
 def bulk_part(view: View, column: int) -> Sums:
-    """For a Summary's grid: roughly where most of a number's values lie, which no few huge cells can move."""
-    values, floor = view.census().sampled(view.places[column]), max(view.min_count, POOLED_FLOOR)
-    if len(values) < 2 * floor:
-        return {"middle": [0, 0], "spread": [0, 0]}
-    middle = values[len(values) // 2]
+    """For a Summary's grid: roughly where most of a number's values lie.
+
+    The middle is weighted by 1 / spread, so that a site whose own values are mostly wild hardly counts.
+    """
+    values = view.census().sampled(view.places[column])
+    if len(values) < 2 * view.min_count:
+        return {"bulk": [0, 0, 0]}
+    # A code for a gap is the lowest or highest value, and may fill most of the column.
+    inner = values[(values > values[0]) & (values < values[-1])]
+    inner = inner if len(inner) >= view.min_count else values
+    middle = inner[len(inner) // 2]
     distances = np.sort(np.abs(values[values != middle] - middle))
-    if len(distances) < floor:
-        return {"middle": [1, middle], "spread": [0, 0]}
-    spread = power_of_two(distances[max(len(distances) // 4, floor - 1)])
-    return {"middle": [1, np.rint(middle / spread) * spread], "spread": [1, np.log2(spread)]}
+    if len(distances) < view.min_count:
+        return {"bulk": [0, 0, 0]}
+    nearest = min(max(len(inner) // 4, view.min_count - 1), len(distances) - 1)
+    spread = power_of_two(max(distances[nearest], abs(middle) * 2.0**-52, 2.0**-100))
+    return {"bulk": [1, 1 / spread, np.rint(middle / spread)]}
 
 
 def own_schema(view: View, job: Job) -> Schema:
