@@ -69,9 +69,8 @@ def of_classifier(total: Sums, classes: tuple[Label, ...], positive: Label, want
         found["auc"] = np.mean([curve["auc"] for curve in curves])
         extra["roc"] = [{"class": label, **curve} for label, curve in zip(ranked, curves, strict=True)]
     elif not isinstance(wanted, list) or "auc" in wanted:
-        why = (
-            "a class has no row among those scored" if curves else f"there are over {MAX_AUC_CLASSES} classes"
-        )
+        too_many = f"there are over {MAX_AUC_CLASSES} classes"
+        why = "a class has no row among those scored" if curves else too_many
         extra["warnings"] = [f"There is no AUC: {why}."]
     return {"n_rows": n_rows, **_chosen(found, wanted), **extra}
 

@@ -1,4 +1,5 @@
 import json
+import sys
 from argparse import ArgumentParser, Namespace
 
 from feltalgo.api import evaluate
@@ -16,3 +17,5 @@ def run(args: Namespace) -> None:
     scores.pop("roc", None)
     lines = [f"  {json.dumps(name)}: {json.dumps(value)}" for name, value in scores.items()]
     print("{", ",\n".join(lines), "}", sep="\n")
+    for note in scores.get("warnings", ()):
+        print(f"Note: {note}", file=sys.stderr)

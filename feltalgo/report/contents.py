@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from feltalgo.learners.histograms import QUANTILES
 from feltalgo.learners.inference import INTERCEPT
 from feltalgo.models.standalone import Model
+from feltalgo.rows.schema import Schema
 
 MAX_ACROSS = 24
 SCORES = {
@@ -46,7 +48,9 @@ class Section:
 def shown(value: Any) -> str:
     """A figure to five digits, or anyone's text with all that could steer a terminal escaped."""
     if isinstance(value, float):
-        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e13 else f"{value + 0:.5g}"
+        return (
+            f"{value:,.0f}" if 1e4 <= abs(value) < 1e13 else f"{value + 0:.5g}"
+        )  # Adding 0 turns -0 into 0.
     if type(value) is int:
         return f"{value:,}"
     text = "-" if value is None else str(value)
@@ -54,24 +58,28 @@ def shown(value: Any) -> str:
 
 
 def in_kind(value: Any, kind: str) -> Any:
-    return (
-        str(np.datetime64(round(value * 86400), "s"))[:10] if kind == "date" and value is not None else value
-    )
+    """Days since 1970 as a date, and any other value as it is."""
+    if kind != "date" or value is None:
+        return value
+    return str(np.datetime64(round(value * 86400), "s").astype("datetime64[D]"))
 
 
 def title(model: Model) -> str:
-    return shown(f"{model.report['model']}" + (f" of {model.schema.target}" if model.schema.target else ""))
+    name, target = model.report["model"], model.schema.target
+    return shown(f"{name} of {target}" if target else str(name))
 
 
 def facts(model: Model) -> dict[str, Any]:
-    counts = {"Sites": "n_sites", "Rows": "n_rows", "Rounds": "rounds"}
-    more = {"Rows without a target": "n_rows_without_target", "Rare cells recoded, at most": "n_recoded"}
-    found = {name: model.report.get(key) for name, key in counts.items()} | {
-        "Columns": len(model.schema.columns)
+    report = model.report
+    found = {
+        "Sites": report.get("n_sites"),
+        "Rows": report.get("n_rows"),
+        "Rounds": report.get("rounds"),
+        "Columns": len(model.schema.columns),
+        "Rows without a target": report.get("n_rows_without_target"),
+        "Rare cells recoded, at most": report.get("n_recoded"),
     }
-    return {
-        k: v for k, v in (found | {name: model.report.get(key) for name, key in more.items()}).items() if v
-    }
+    return {name: value for name, value in found.items() if value}
 
 
 def sections(model: Model) -> Iterator[Section]:
@@ -84,15 +92,16 @@ def sections(model: Model) -> Iterator[Section]:
         note = f"Means over {len(found['folds'])} folds. The model has alpha {shown(float(found['alpha']))}."
         yield Section("search", "Cross-validation", ["alpha", "R²", "RMSE"], rows, note)
     yield from _weights(model)
-    for key, name in (
-        ("progress", "Progress by Newton step"),
-        ("measurements", "Updates by round of averaging"),
-    ):
-        if steps := report.get(key):
-            rows = [[i, *step.values()] for i, step in enumerate(steps, 1)]
-            yield Section(key, name, ["Step" if key == "progress" else "Round", *steps[0]], rows)
+    if steps := report.get("progress"):
+        yield _history("progress", "Progress by Newton step", "Step", steps)
+    if steps := report.get("measurements"):
+        yield _history("measurements", "Updates by round of averaging", "Round", steps)
     if "summary" in report:
         yield from _summary(report["summary"])
+
+
+def _history(kind: str, name: str, unit: str, steps: list[dict[str, Any]]) -> Section:
+    return Section(kind, name, [unit, *steps[0]], [[i, *step.values()] for i, step in enumerate(steps, 1)])
 
 
 def _scores(report: dict[str, Any]) -> Iterator[Section]:
@@ -107,9 +116,8 @@ def _scores(report: dict[str, Any]) -> Iterator[Section]:
         held = report.get("evaluation", {}).get("n_rows")
         note = f"{shown(held)} rows were held out, and the model never saw them." if held else ""
         if "required" in (score := report.get("score", {})):
-            note += (
-                f" The required score of {shown(score['required'])} is {'' if score['met'] else 'not '}met."
-            )
+            verdict = "met" if score["met"] else "not met"
+            note += f" The required score of {shown(score['required'])} is {verdict}."
         yield Section("scores", "Scores", ["", *map(SCORES.get, metrics)], rows, note)
     if matrix := report.get("evaluation", {}).get("confusion_matrix"):
         labels = [str(label) for label in report["evaluation"]["classes"]]
@@ -126,6 +134,8 @@ def _weights(model: Model) -> Iterator[Section]:
             negative, positive = positive, negative
             fitted = fitted | {name: -np.asarray(fitted[name]) for name in ("coef_", "intercept_")}
         note = f"Above 0 speaks for {positive}, against {negative}. {note}"
+    if references := _references(schema):
+        note = f"{note.strip()} Reference levels: {references}."
     if terms := model.report.get("inference"):
         rows = [[term["term"], *map(term.get, _INFERENCE)] for term in terms]
         yield Section("intervals", "Coefficients", ["Term", *_INFERENCE.values()], rows, note)
@@ -145,6 +155,13 @@ def _weights(model: Model) -> Iterator[Section]:
         yield Section("layers", "Network", ["Layer", "Inputs", "Outputs", "Largest weight"], rows, note)
 
 
+def _references(schema: Schema) -> str:
+    """Each category's level that has no term, and against which the others are measured."""
+    categories = [column for column in schema.columns if column.levels] if schema.drop_first else []
+    firsts = {column.name: "(gap)" if column.levels[0] is None else column.levels[0] for column in categories}
+    return ", ".join(f"{name}={level}" for name, level in firsts.items())
+
+
 def _matrix(kind: str, name: str, down: list[str], across: list[str], values: Any, note: str) -> Section:
     rows = [[label, *row[:MAX_ACROSS]] for label, row in zip(down, values, strict=True)]
     if len(across) > MAX_ACROSS:
@@ -160,8 +177,9 @@ def _summary(summary: dict[str, Any]) -> Iterator[Section]:
             listed = ", ".join(f"{one['level']} ({one['count']:,})" for one in commonest(column))
             levels.append([*start, len(column["levels"]), listed])
         else:
-            places = [column.get("mean"), *(column.get("quantiles") or dict.fromkeys(range(5))).values()]
-            mean, *quantiles = (in_kind(value, column["kind"]) for value in places)
+            places = column["quantiles"].values() if column.get("quantiles") else [None] * len(QUANTILES)
+            quantiles = [in_kind(value, column["kind"]) for value in places]
+            mean = in_kind(column.get("mean"), column["kind"])
             numbers.append([*start, mean, column.get("std"), *quantiles])
     yield Section("columns", "Columns", [], [])
     if numbers:

@@ -64,9 +64,8 @@ def _plots(section: Section, report: dict[str, Any]) -> Iterator[str]:
         yield plots.histogram("Held-out rows by their error", "Predicted less true", **scores["errors"])
     elif kind == "search" and len(first) > 1:
         points = zip(*sorted(zip(first, others[0], strict=True)), strict=True)
-        yield plots.lines(
-            "R² by alpha", "alpha", {"": list(points)}, knee=min(filter(None, first), default=0) / 2
-        )
+        least_above_0 = min(filter(None, first), default=0)
+        yield plots.lines("R² by alpha", "alpha", {"": list(points)}, knee=least_above_0 / 2)
     elif kind == "search":
         folds = [fold["r2"] for fold in report["cross_validation"]["folds"]]
         yield plots.lines("R² by fold", "Fold", {"": (range(1, len(folds) + 1), folds)})
@@ -74,10 +73,10 @@ def _plots(section: Section, report: dict[str, Any]) -> Iterator[str]:
         yield plots.lines("Objective, per row", "Step", {"": (first, others[0])})
     elif kind == "measurements":
         series = {name: (first, values) for name, values in zip(section.header[1:], others, strict=True)}
-        for about, norms in (("Size of the updates", True), ("Extremes of the averaged update", False)):
-            yield plots.lines(
-                about, "Round", {k: v for k, v in series.items() if k.endswith("norm") == norms}
-            )
+        norms = {name: values for name, values in series.items() if name.endswith("norm")}
+        extremes = {name: values for name, values in series.items() if name not in norms}
+        yield plots.lines("Size of the updates", "Round", norms)
+        yield plots.lines("Extremes of the averaged update", "Round", extremes)
     elif kind == "correlation":
         found = report["summary"]["correlation"]
         ranked = dict.fromkeys(name for pair in strongest(found, _MAPPED_COLUMNS**2) for name in pair[:2])
@@ -87,7 +86,7 @@ def _plots(section: Section, report: dict[str, Any]) -> Iterator[str]:
 
 
 def _table(section: Section) -> str:
-    sides = [' class="text"' * isinstance(value, str) for value in section.rows[0]]
+    sides = [' class="text"' if isinstance(value, str) else "" for value in section.rows[0]]
     rows = [[f"<th{side}>{safe(name, 40)}</th>" for side, name in zip(sides, section.header, strict=True)]]
     for i, row in enumerate(section.rows):
         if section.kind == "confusion":
@@ -98,11 +97,13 @@ def _table(section: Section) -> str:
         for cells, strip in zip(rows, plots.forest(terms), strict=True):
             tag = "th" if cells is rows[0] else "td"
             cells.insert(1, f'<{tag} class="strip">{strip}</{tag}>')
-    return f'<div class="scroll"><table>{"".join("<tr>" + "".join(cells) + "</tr>" for cells in rows)}</table></div>'
+    body = "".join(f"<tr>{''.join(cells)}</tr>" for cells in rows)
+    return f'<div class="scroll"><table>{body}</table></div>'
 
 
 def _tint(share: float, *, right: bool) -> str:
-    return f' style="background: color-mix(in srgb, var(--c{int(not right)}) {share * 55:.0f}%, transparent)"'
+    colour = "--c0" if right else "--c1"
+    return f' style="background: color-mix(in srgb, var({colour}) {share * 55:.0f}%, transparent)"'
 
 
 def _card(column: dict[str, Any]) -> str:
@@ -113,6 +114,6 @@ def _card(column: dict[str, Any]) -> str:
     elif "histogram" in column:
         plot = plots.small_histogram(**column["histogram"], name=partial(in_kind, kind=column["kind"]))
     gaps = column["gaps"] / (column["count"] + column["gaps"])
-    about = safe(column["kind"] + f", {gaps:.1%} gaps" * bool(gaps))
+    about = safe(f"{column['kind']}, {gaps:.1%} gaps" if gaps else column["kind"])
     name = safe(column["name"])
     return f'<figure><h3 title="{name}">{name}</h3><p class="note">{about}</p>{plot}</figure>'

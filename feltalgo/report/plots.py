@@ -22,10 +22,12 @@ class Axis:
 
     def __init__(self, values: Iterable[float], start: float, end: float, knee: float = 0) -> None:
         self._knee, self._start, self._end = knee, start, end
-        low, high = float(min(values := list(values))), float(max(values))
-        self._low, self._high = (
-            (low, high) if high - low > 1e-13 * abs(high) else (low - (abs(low) or 1), high + (abs(low) or 1))
-        )
+        values = list(values)
+        low, high = float(min(values)), float(max(values))
+        if high - low <= 1e-13 * abs(high):  # A constant is drawn in the middle.
+            margin = abs(low) or 1
+            low, high = low - margin, high + margin
+        self._low, self._high = low, high
         self._from, self._to = self._bent(self._low), self._bent(self._high)
 
     def __call__(self, value: float) -> float:
@@ -36,9 +38,8 @@ class Axis:
         """Round values, at least `room` pixels apart."""
         length = abs(self._end - self._start)
         if self._knee:
-            powers = 10.0 ** np.arange(
-                np.ceil(np.log10(max(-self._low, self._high))), np.log10(self._knee) - 1, -1
-            )
+            largest = np.ceil(np.log10(max(-self._low, self._high)))
+            powers = 10.0 ** np.arange(largest, np.log10(self._knee) - 1, -1)
             wanted = [0.0, *np.outer(powers, [1, -1]).ravel()]
         else:
             least = (self._high - self._low) * (room + 1) / length
@@ -46,9 +47,8 @@ class Axis:
             wanted = list(step * np.arange(np.ceil(self._low / step), self._high / step + 1e-9) + 0.0)
         kept: list[float] = []
         for tick in wanted:
-            if abs(2 * self(tick) - self._start - self._end) <= length and all(
-                abs(self(tick) - self(t)) >= room for t in kept
-            ):
+            is_on_axis = abs(2 * self(tick) - self._start - self._end) <= length
+            if is_on_axis and all(abs(self(tick) - self(other)) >= room for other in kept):
                 kept.append(float(tick))
         return kept
 
@@ -79,15 +79,18 @@ def _chart(about: str, x: Axis, y: Axis, across: str, marks: Iterable[str], tick
 
 
 def lines(about: str, across: str, series: Mapping[str, Any], *, dots: bool = True, knee: float = 0) -> str:
-    """Each series is its x and its y values."""
+    """A line for each series of x and y values. Without `dots` they are ROC curves, with chance's diagonal."""
     x = Axis((v for xs, _ in series.values() for v in xs), 66, 404, knee)
     y = Axis((v for _, ys in series.values() for v in ys), 208, 10)
-    marks, keys = [] if dots else [path(f"M{x(0)} {y(0)}L{x(1)} {y(1)}", "chance")], []
+    marks = [] if dots else [path(f"M{x(0)} {y(0)}L{x(1)} {y(1)}", "chance")]
+    keys = []
     for k, (name, values) in enumerate(series.items()):
         points = [f"{x(a)} {y(b)}" for a, b in zip(*values, strict=True)]
         marks.append(path("M" + "L".join(points), f"line c{k % _COLOURS}"))
-        marks += [path("".join(f"M{point}h0" for point in points), f"dot c{k % _COLOURS}")] * dots
-        keys.append(f'<span><i class="c{k % _COLOURS}"></i>{safe(name, 48)}</span>' * bool(name))
+        if dots:
+            marks.append(path("".join(f"M{point}h0" for point in points), f"dot c{k % _COLOURS}"))
+        if name:
+            keys.append(f'<span><i class="c{k % _COLOURS}"></i>{safe(name, 48)}</span>')
     whole = all(type(v) is int for xs, _ in series.values() for v in xs)
     ticks = [t for t in x.ticks(45) if not whole or t % 1 == 0]
     legend = "".join(keys) if len(keys) <= 2 * _COLOURS else ""
@@ -134,7 +137,7 @@ def forest(terms: Sequence[Sequence[float] | None]) -> list[str]:
             marks.append(path(f"M{x(0)} 6H{x(term[0])}v12H{x(0)}z", "bar" if term[0] > 0 else "bar c1"))
         elif term:
             estimate, low, high = term
-            colour = "c0" if low > 0 else "c1" if high < 0 else "unsure"
+            colour = _colour_of_interval(low, high)
             marks += [
                 path(f"M{x(low)} 12H{x(high)}", f"line {colour}"),
                 path(f"M{x(estimate)} 12h0", f"dot {colour}"),
@@ -143,8 +146,14 @@ def forest(terms: Sequence[Sequence[float] | None]) -> list[str]:
     return strips
 
 
+def _colour_of_interval(low: float, high: float) -> str:
+    if low > 0:
+        return "c0"
+    return "c1" if high < 0 else "unsure"
+
+
 def heat_map(about: str, names: Sequence[str], values: Any) -> str:
-    """Of values from -1 to 1."""
+    """A square of values from -1 to 1, whose sign is the colour and whose size the opacity."""
     size = min(300 // len(names), 36)
     parts = []
     for i, name in enumerate(names):
@@ -153,10 +162,12 @@ def heat_map(about: str, names: Sequence[str], values: Any) -> str:
         parts.append(
             f'<g transform="rotate(-90)">{text(-6 - size * len(names), 120 + middle, name, "end", 18)}</g>'
         )
-        parts += [
-            f'<path class="bar c{int(value < 0)}" opacity="{abs(value):.2f}" d="M{120 + size * j} {size * i}'
-            f'h{size - 1}v{size - 1}h{1 - size}z"><title>{label}, {safe(names[j], 18)}: {value:.2f}</title></path>'
-            for j, value in enumerate(values[i])
-            if value is not None
-        ]
+        for j, value in enumerate(values[i]):
+            if value is not None:
+                colour = "c1" if value < 0 else "c0"
+                square = f"M{120 + size * j} {size * i}h{size - 1}v{size - 1}h{1 - size}z"
+                tip = f"<title>{label}, {safe(names[j], 18)}: {value:.2f}</title>"
+                parts.append(
+                    f'<path class="bar {colour}" opacity="{abs(value):.2f}" d="{square}">{tip}</path>'
+                )
     return f"<figure>{svg(430, size * len(names) + 116, parts, about)}</figure>"

@@ -12,11 +12,10 @@ def lines(model: Model) -> Iterator[str]:
     yield from (f"Note: {shown(note)}" for note in model.report.get("warnings", ()))
     for section in sections(model):
         if section.rows:
-            yield from (
-                "",
-                shown(f"{section.title}. {section.note.strip()}".removesuffix(". ")),
-                *_table(section),
-            )
+            note = section.note.strip()
+            yield ""
+            yield shown(f"{section.title}. {note}" if note else section.title)
+            yield from _table(section)
 
 
 def _table(section: Section) -> Iterator[str]:
@@ -24,9 +23,5 @@ def _table(section: Section) -> Iterator[str]:
     widths = [min(max(map(len, column)), 60) for column in zip(*cells, strict=True)]
     sides = ["<" if isinstance(value, str) else ">" for value in section.rows[0]]
     for row in cells:
-        yield (
-            "  "
-            + "  ".join(
-                f"{cell:{side}{n}}" for cell, side, n in zip(row, sides, widths, strict=True)
-            ).rstrip()
-        )
+        padded = [f"{cell:{side}{width}}" for cell, side, width in zip(row, sides, widths, strict=True)]
+        yield "  " + "  ".join(padded).rstrip()
