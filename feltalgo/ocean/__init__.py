@@ -27,7 +27,8 @@ def require_extra() -> None:
         # a policy, would crash the interpreter. We use none of its deep arithmetic.
         limit = sys.getrecursionlimit()
         import_module("eth_account")
-        return sys.setrecursionlimit(limit)
+        sys.setrecursionlimit(limit)
+        return
     if sys.version_info >= (3, 12):
         raise FeltError(
             "Ocean needs Python 3.11, because ocean-lib installs on no later version. "

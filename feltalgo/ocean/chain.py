@@ -49,7 +49,7 @@ def _function(name: str, inputs: str, output: str = "", fields: int = 0) -> Json
     }
 
 
-# ocean-lib is older than the escrow.
+# ocean-lib predates the escrow contract, so these are the functions of it that we call.
 _ESCROW = [
     _function("deposit", "address uint256"),
     _function("authorize", "address address uint256 uint256 uint256"),
@@ -62,11 +62,10 @@ _ESCROW = [
 def _reporting() -> Iterator[None]:
     try:
         yield
-    except OSError:  # its text has the URL, and so any API key
+    except OSError:  # Its text is not quoted, since it has the URL and so any API key.
         raise ChainError("The chain is unreachable. Check --rpc, or run again later.") from None
     except (ValueError, Web3Exception) as error:
-        poor = "insufficient funds" in str(error).lower() or "exceeds allowance" in str(error)
-        if poor:
+        if "insufficient funds" in str(error).lower() or "exceeds allowance" in str(error):
             raise ChainError("The wallet has too few funds for gas. Send it the chain's own coin.") from None
         raise ChainError(
             f"The chain refused ({printable(str(error))}). Check --rpc and the wallet."
@@ -77,8 +76,8 @@ class Chain:
     @_reporting()
     def __init__(self, rpc: str, wallet: LocalAccount) -> None:
         self._web3 = Web3(HTTPProvider(rpc, request_kwargs={"timeout": 60}))
-        self._web3.middleware_onion.inject(geth_poa_middleware, layer=0)  # Polygon's blocks need it
-        # Or else web3 asks for the chain's id before every call.
+        self._web3.middleware_onion.inject(geth_poa_middleware, layer=0)  # Polygon's blocks need it.
+        # Without a cache, web3 asks for the chain's id before every call.
         self._web3.middleware_onion.inject(construct_simple_cache_middleware(), layer=0)
         self.id = self._web3.eth.chain_id
         self.address = wallet.address
@@ -129,9 +128,12 @@ class Chain:
             network = next(name for name in networks if networks[name].get("chainId") == self.id)
             config = {**self._config, "ADDRESS_FILE": str(source), "NETWORK_NAME": network}
             factory = DataNFTFactoryContract(config, networks[network]["ERC721Factory"])
-            networks[network]["FixedPrice" if price else "Dispenser"]
+            seller = "FixedPrice" if price else "Dispenser"
+            if seller not in networks[network]:
+                raise KeyError(seller)
             token = (token or networks[network]["Ocean"]) if price else None
-        uri = "data:application/json," + quote(json.dumps({"name": name}))  # ocean-lib's default is refused
+        # A node refuses ocean-lib's default URI.
+        uri = "data:application/json," + quote(json.dumps({"name": name}))
         names = DataNFTArguments(name, "FELT-NFT", uri=uri), DatatokenArguments(name, "FELT")
         if price:
             terms = ExchangeArguments(int(price * ONE), token, dt_decimals=18)
@@ -143,7 +145,8 @@ class Chain:
     @_reporting()
     def set_document(self, nft: str, url: str, content: bytes, digest: str, *, encrypted: bool) -> str:
         contract = DataNFT(self._config, nft)
-        if not contract.getPermissions(self.address)[2]:
+        may_update_metadata = contract.getPermissions(self.address)[2]
+        if not may_update_metadata:
             raise OceanError(f"The wallet {self.address} may not change this asset. Use its owner's wallet.")
         state, flags = contract.getMetaData()[2], ENCRYPTED if encrypted else PLAIN
         return _mined(contract.setMetaData(state, url, "", flags, content, "0x" + digest, [], self._sender))
@@ -188,7 +191,7 @@ class Chain:
             self._approve(token, datatoken.address, amount)
         if one_step and price:
             terms |= {"exchange": seller, "max_base_token_amount": price.total()}
-            buy = datatoken.buy_DT_and_order.__wrapped__  # its type-checking wrapper fails on Python 3.11
+            buy = datatoken.buy_DT_and_order.__wrapped__  # Its type-checking wrapper fails on Python 3.11.
             return _mined(buy(datatoken, **terms, tx_dict=self._sender))
         if one_step:
             return _mined(datatoken.dispense_and_order(**terms, tx_dict=self._sender))
@@ -222,7 +225,7 @@ class Chain:
             self._send(contract, "authorize", token, payee, *wanted)
 
     def _offer(self, service: Service) -> tuple[Any, Cost]:
-        """Who hands out the datatoken that an order burns, and for what. Nobody, if we hold one."""
+        """The seller of the datatoken that an order burns, and its price. There is none if the wallet holds one."""
         datatoken = self._datatoken(service)
         if datatoken.balanceOf(self.address) >= ONE:
             return None, Cost()
@@ -230,7 +233,8 @@ class Chain:
             status = DispenserStatus(dispenser.status(datatoken.address))
             if status.active and status.allowed_swapper in (ZERO_ADDRESS, self.address, datatoken.address):
                 return dispenser, Cost()
-        for exchange in datatoken.get_exchanges():
+        if exchanges := datatoken.get_exchanges():
+            exchange = exchanges[0]
             return exchange, Cost({exchange.details.base_token: exchange.BT_needed(ONE, 0)})
         raise OceanError(
             f"{service.did} is not for sale. Ask its owner for one datatoken {datatoken.address}."

@@ -30,7 +30,7 @@ def checked_did(did: str) -> str:
 
 
 def checked_address(address: str) -> str:
-    if not is_address(address):  # not quoted: a private key looks much the same
+    if not is_address(address):  # It is not quoted, since a private key looks much the same.
         raise OceanError("An address must be 0x and 40 hex digits, with a valid checksum. Copy it again.")
     return to_checksum_address(address)
 
@@ -72,10 +72,12 @@ def services(document: Json, kinds: Sequence[str] = ("compute", "access")) -> li
 def shuts_out(document: Json, address: str) -> bool:
     """Whether an asset admits a list of wallets, and not this one. Other rules are the node's to judge."""
     rules = (document.get("credentials") or {}).get("allow") or []
-    return bool(rules) and all(
-        rule["type"] == "address" and not {"*", address.lower()} & {value.lower() for value in rule["values"]}
-        for rule in rules
-    )
+    for rule in rules:
+        if rule["type"] != "address" or any(
+            value.lower() in ("*", address.lower()) for value in rule["values"]
+        ):
+            return False
+    return bool(rules)
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,7 @@ class Algorithm:
                     f"{algorithm.did} does not pin its image and the policy that it shows. "
                     "Use an algorithm from `feltalgo publish algorithms`."
                 )
-            algorithm.policy  # noqa: B018 - a bad one is refused here, with its asset
+            algorithm.policy  # noqa: B018 - Parsing it now refuses a bad policy along with its asset.
             return algorithm
 
     @cached_property
@@ -129,10 +131,12 @@ class Algorithm:
         return next((service for service in self.services if service.url == url), None)
 
     def trusted_by(self, rules: Json, service: Service) -> bool:
-        """The node's rule for paid jobs. It applies none to free jobs, so we do."""
+        """Whether an allow-list has this algorithm. A node checks that only for paid jobs, and we for all."""
         ours = {**self.allow_entry, "serviceId": service.id}
         publishers = [address.lower() for address in rules.get("publisherTrustedAlgorithmPublishers") or []]
-        return bool({"*", self.nft.lower()} & set(publishers)) or any(
+        if "*" in publishers or self.nft.lower() in publishers:
+            return True
+        return any(
             all({"serviceId": "*", **entry}.get(name) in ("*", value) for name, value in ours.items())
             for entry in rules.get("publisherTrustedAlgorithms") or []
         )
@@ -151,7 +155,7 @@ def algorithm_metadata(command: str, image: str, policy_text: bytes) -> Json:
     container = {
         "entrypoint": entrypoint(command, policy_text),
         "image": parts[1],
-        "tag": parts[2] or "latest",  # required, and unused beside a digest
+        "tag": parts[2] or "latest",  # A node requires a tag, and ignores it beside a digest.
         "checksum": parts[3],
     }
     return {
@@ -214,7 +218,8 @@ def allowing(indexed: Json, entry: Json) -> Json | None:
         if service["type"] == "compute" and entry not in entries:
             entries = [*(other for other in entries if other.get("did") != entry["did"]), entry]
             rules = {**service.get("compute", {}), "publisherTrustedAlgorithms": entries}
-            revised["services"][index], changed = {**service, "compute": rules}, True
+            revised["services"][index] = {**service, "compute": rules}
+            changed = True
     return {**revised, "metadata": {**revised["metadata"], "updated": _now()}} if changed else None
 
 

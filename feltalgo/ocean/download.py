@@ -10,7 +10,7 @@ from feltalgo.ocean.settings import OceanSettings
 
 
 def download(job_id: str, settings: OceanSettings, destination: BinaryIO) -> None:
-    """The id may be long, as a start gives it, or short, as a node's status and its dashboard do."""
+    """Copy a job's result. Its id may be the long one from its start, or the short one that a node lists."""
     if not re.fullmatch(r"(0x[0-9a-f]{64}-)?[0-9a-f]{64}", job_id):
         raise OceanError("That is not a job's id. Give the one that `feltalgo run` printed for aggregation.")
     session = Session(settings)
@@ -20,7 +20,8 @@ def download(job_id: str, settings: OceanSettings, destination: BinaryIO) -> Non
                 if not results.ended(status):
                     doing = printable(str(status.get("statusText")), 80)
                     raise OceanError(f"The job has not ended ({doing}). Try again later.")
-                return results.copy(node, long_id, status, destination)
+                results.copy(node, long_id, status, destination)
+                return
     raise OceanError(
         f"No --node has that job for the wallet {session.wallet.address}. "
         "Use the wallet that started it; a node keeps results for about a week."

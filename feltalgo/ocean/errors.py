@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from feltalgo.errors import FeltError, PolicyError
+from feltalgo.errors import FeltError
 
 
 class OceanError(FeltError):
@@ -39,17 +39,6 @@ def expecting(what: str) -> Iterator[None]:
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError):
         raise OceanError(
             f"{what} is not in the form that Ocean Node 3 gives. Check the address and the node's version."
-        ) from None
-
-
-@contextmanager
-def blaming(label: str, more: str = "") -> Iterator[None]:
-    """Say whose error it is."""
-    try:
-        yield
-    except FeltError as error:
-        raise (PolicyError if isinstance(error, PolicyError) else OceanError)(
-            f"{label}: {error}{more}"
         ) from None
 
 

@@ -17,18 +17,18 @@ from pathlib import Path
 from typing import BinaryIO
 
 from feltalgo.ocean import results, staging
-from feltalgo.ocean.errors import Busy, OceanError, Refused, Unreachable, blaming, printable
+from feltalgo.ocean.errors import Busy, OceanError, Refused, Unreachable, printable
 from feltalgo.ocean.node import MAX_REQUEST, Json, Node, compact
 from feltalgo.ocean.payment import Purse
 from feltalgo.ocean.session import Session
 from feltalgo.ocean.targets import Target
 from feltalgo.rounds.folder import Round
-from feltalgo.rounds.parties import Progress
+from feltalgo.rounds.parties import Progress, blaming
 
 START_SECONDS = 120
 """How long a node may take between accepting a start and listing its job."""
 _OVERHEAD = 1000
-"""More than a request's signature, orders and tag take."""
+"""An upper bound on the bytes of a request's signature, orders and tag."""
 _PER_FILE = 200
 
 
@@ -38,7 +38,7 @@ class ComputeJob:
     label: str
     target: Target
     custom: Json
-    """Public."""
+    """The job's JSON, which anyone can read on the node."""
     secrets: dict[str, str] = field(repr=False)
     """The container's environment, which only the node's operator sees."""
     files: Sequence[Path]
@@ -62,7 +62,7 @@ def ledger_name(round: Round, name: str) -> str:
 
 
 class Batch:
-    """One loop serves all jobs: a wallet's transactions, and its signed requests, must stay in order."""
+    """A round's jobs. One loop serves all, since a wallet's transactions and signed requests must stay in order."""
 
     def __init__(self, session: Session, purse: Purse, round: Round, progress: Progress) -> None:
         self._session = session
@@ -86,22 +86,23 @@ class Batch:
                 self._check(job)
         while True:
             # Learn what has been started before paying for anything.
-            heard = [node for node in self._nodes() if self._bear_with(node, self._follow)]
+            heard = [node for node in self._nodes() if self._try_step(node, self._follow)]
             if self._failures and not go_on:
                 self._open = [job for job in self._open if self._sent(job)]
             self._fund([job for job in self._open if not self._sent(job) and job.target.node in heard])
             for node in heard:
                 if (go_on or not self._failures) and node not in self._full:
-                    self._bear_with(node, self._start_waiting)
+                    self._try_step(node, self._start_waiting)
             if not self._open:
                 break
             time.sleep(self._session.settings.poll_seconds)
-        if not any(map(self._sent, self._failures)):  # or else a job may still be reading them
+        # A job that was given up on may still be running, and reading its staged files.
+        if not any(map(self._sent, self._failures)):
             staging.clear(self._session, self._round)
         return self._failures
 
     def _check(self, job: ComputeJob) -> None:
-        with blaming(job.label), suppress(Unreachable):  # the loop gives a silent node time
+        with blaming(job.label), suppress(Unreachable):  # The loop waits for a silent node.
             if self._sent(job):
                 if (began := self._record(job)["by"]) != self._starter(job):
                     raise OceanError(f"Its job was started {began}. Resume with that wallet and node.")
@@ -119,8 +120,8 @@ class Batch:
             self._purse.pay({ledger_name(self._round, job.name): job.target for job in paid}, self._progress)
             self._funded.update(paid)
 
-    def _bear_with(self, node: Node, step: Callable[[Node], bool]) -> bool:
-        """Take a step, and give up on a node's jobs once it has made no headway for too long."""
+    def _try_step(self, node: Node, step: Callable[[Node], bool]) -> bool:
+        """Whether a step went without an error. A node's jobs fail once it has made no headway for too long."""
         try:
             if step(node):
                 self._since.pop(node, None)
@@ -135,9 +136,11 @@ class Batch:
             return False
 
     def _follow(self, node: Node) -> bool:
+        """Collect what has ended on a node. Returns whether any of our jobs had started there."""
         sent = [job for job in self._on(node) if self._sent(job)]
         statuses = node.jobs() if sent else {}
-        for job in sent:  # before any signed request hides what the nonce tells
+        # Lost starts come first: any other signed request raises the node's last nonce, by which they are judged.
+        for job in sent:
             if "id" not in self._record(job):
                 self._look_up(job, statuses)
         started = [job for job in sent if "id" in self._record(job)]
@@ -152,16 +155,19 @@ class Batch:
         noted = self._record(job)
         for job_id, status in statuses.items():
             if status.get("metadata") == {"feltalgo": noted["tag"]}:
-                return self._note(job, **noted, id=job_id)
+                self._note(job, **noted, id=job_id)
+                return
         waited = time.monotonic() - self._since.setdefault(job, time.monotonic())
         if waited >= START_SECONDS or job.target.node.last_nonce() < noted["nonce"]:
             del self._since[job]
-            return self._note(job)
-        self._say(job, "looking for a job whose start went unanswered")
+            self._note(job)
+        else:
+            self._say(job, "looking for a job whose start went unanswered")
 
     def _collect(self, job: ComputeJob, status: Json | None) -> None:
         if status is not None and not results.ended(status):
-            return self._say(job, printable(str(status.get("statusText")), 80).lower())
+            self._say(job, printable(str(status.get("statusText")), 80).lower())
+            return
         noted = self._record(job)
         try:
             if status is None:
@@ -185,7 +191,7 @@ class Batch:
             except Busy:
                 if not any("id" in self._record(other) for other in self._on(node)):
                     raise
-                self._full.add(node)  # asking again is no use until one of our jobs ends
+                self._full.add(node)  # It has no room until one of our jobs ends.
                 self._say(job, "waiting for room on its node")
                 break
             except Unreachable:
@@ -210,7 +216,7 @@ class Batch:
         self._say(job, f"started job {printable(job_id)}")
 
     def _starter(self, job: ComputeJob) -> str:
-        """Any other wallet or node would not find the job, and it would be paid for again."""
+        """Who started a job, and where. A run that resumed with others would not find it, and pay again."""
         return f"by {self._session.wallet.address} on {job.target.node}"
 
     def _nodes(self) -> list[Node]:

@@ -28,7 +28,7 @@ SERVICES = "/api/services"
 BUCKETS = f"{SERVICES}/persistentStorage/buckets"
 NO_BUCKETS = "Name a web folder for the files with --upload-url, or ask the operator to turn buckets on."
 
-# The node's status codes say little: many of a client's mistakes are 500s. Its words say more.
+# The node answers many of a client's mistakes with status 500, so refusals are told apart by their words.
 _BUSY = re.compile("Too many running|Not enough available|Too many active connections|Rate limit")
 _REMEDIES = {
     "not allowed to run": "Ask the owner to add the algorithm with `feltalgo publish allow`.",
@@ -72,7 +72,7 @@ class Node:
         self._nonce = 0
         local = url.startswith("http:") and _is_loopback(httpx.URL(url).host)
         self.confidential = local or url.startswith("https:")
-        """Whether a request reaches the node unread. For that, a local one takes no proxy."""
+        """Whether no one else can read a request on its way. For that, a local node is never reached by proxy."""
         self._http = httpx.Client(
             base_url=url, timeout=TIMEOUT, headers={"Connection": "close"}, trust_env=not local
         )
@@ -218,10 +218,15 @@ class Node:
                 "nonce": str(self._nonce),
                 "signature": signature(wallet, self._nonce, sign),
             }
-            query, body = ({**(query or {}), **proof}, None) if body is None else (query, {**body, **proof})
+            if body is None:
+                query = (query or {}) | proof
+            else:
+                body = body | proof
         # With a JSON content type, the node would store an empty file and answer 200.
         headers = {"Content-Type": "application/octet-stream" if upload else "application/json"}
-        content = upload.read_bytes() if upload else None if body is None else compact(body)
+        content = None if body is None else compact(body)
+        if upload:
+            content = upload.read_bytes()
         request = self._http.build_request(method, route, params=query, content=content, headers=headers)
         try:
             return self._http.send(request, stream=True)
@@ -229,9 +234,9 @@ class Node:
             self._recent.append(time.monotonic())
 
     def _refusal(self, status: int, reason: str, secrets: Iterable[str]) -> OceanError:
-        if status > 500:  # from a proxy, which cannot tell whether the node acted
+        if status > 500:  # It comes from a proxy, which cannot tell whether the node acted.
             return self._silence(f"status {status}")
-        for secret in secrets:  # some refusals repeat the request, with its environment
+        for secret in secrets:  # Some refusals repeat the request, with its environment.
             reason = reason.replace(secret, "...")
         reason = printable(reason).strip('". ')
         if status == 429 or _BUSY.search(reason):

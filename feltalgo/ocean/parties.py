@@ -12,7 +12,7 @@ from feltalgo import files
 from feltalgo.errors import FeltError, JobError, PolicyError
 from feltalgo.jobs.job import Job
 from feltalgo.ocean import staging
-from feltalgo.ocean.errors import ChainError, OceanError, blaming
+from feltalgo.ocean.errors import ChainError, OceanError
 from feltalgo.ocean.jobs import Batch, ComputeJob, ledger_name
 from feltalgo.ocean.payment import Purse
 from feltalgo.ocean.session import Session, session_of
@@ -21,7 +21,7 @@ from feltalgo.ocean.targets import Finder, Target
 from feltalgo.protocol import state
 from feltalgo.protocol.keys import AGGREGATION_VARIABLE, PrivateKey
 from feltalgo.rounds.folder import Round, RunFolder
-from feltalgo.rounds.parties import Order, Progress
+from feltalgo.rounds.parties import Order, Progress, blaming
 from feltalgo.site.policy import Policy
 
 AGGREGATION = "aggregation"
@@ -37,8 +37,8 @@ class OceanSites:
 
     @cached_property
     def _found(self) -> list[Target | FeltError]:
-        """An error is kept for later, since the run may go on without that site."""
-        self._session.wallet  # noqa: B018 - a fault of the wallet is no site's
+        """Each site's target, or its error, which is kept since the run may go on without that site."""
+        self._session.wallet  # noqa: B018 - Loaded first, so that no site is blamed for a bad wallet.
         found: list[Target | FeltError] = []
         for did in self.names:
             try:
@@ -64,7 +64,7 @@ class OceanSites:
 
     def prepare(self, job: Job, rounds: int, folder: RunFolder, progress: Progress) -> None:
         purse = _purse(self._session, folder)
-        json.loads(json.dumps(job.values), parse_int=_check_whole)
+        _check_whole_numbers(job)
         round = next(round for round in map(folder.round, count(1)) if not round.model.exists())
         targets: dict[str, Target] = {}
         faults: dict[int, FeltError] = {}
@@ -78,9 +78,9 @@ class OceanSites:
             except ChainError:
                 raise
             except FeltError as error:
-                if site in round.waiting():  # an update that has arrived still counts
+                if site in round.waiting():  # An update that has arrived still counts.
                     faults[site] = error
-        self._settle(faults, round, progress)
+        self._check_federation(faults, round, progress)
         for node in dict.fromkeys(target.node for target in targets.values()):
             if rounds > 1 and not node.confidential:
                 progress(f"Warning: {node} is not https, so the round state's key travels to it unencrypted.")
@@ -98,11 +98,13 @@ class OceanSites:
 
     def train(self, order: Order, round: Round, progress: Progress) -> None:
         found = {site: self._found[site] for site in round.waiting()}
-        self._settle({site: f for site, f in found.items() if isinstance(f, FeltError)}, round, progress)
+        self._check_federation(
+            {site: f for site, f in found.items() if isinstance(f, FeltError)}, round, progress
+        )
         jobs = {self._job(site, order, round): site for site in round.waiting()}
         batch = Batch(self._session, _purse(self._session, round.run), round, progress)
         failures = batch.run(list(jobs), go_on=self._session.settings.skip_failed_sites)
-        self._settle({jobs[job]: error for job, error in failures.items()}, round, progress)
+        self._check_federation({jobs[job]: error for job, error in failures.items()}, round, progress)
 
     def _job(self, site: int, order: Order, round: Round) -> ComputeJob:
         secrets = {state.KEY_VARIABLE: order.state_key} if order.state_key else {}
@@ -122,7 +124,7 @@ class OceanSites:
             job, custom=order.job_for(site, inline_state=False), files=[round.path / "state-input"]
         )
 
-    def _settle(self, faults: dict[int, FeltError], round: Round, progress: Progress) -> None:
+    def _check_federation(self, faults: dict[int, FeltError], round: Round, progress: Progress) -> None:
         """Stop unless the sites can be summed. Those at fault are left out only if the analyst asked."""
         policies = self._policies(round.run.active())
         left = len(round.run.active()) - len(faults)
@@ -175,7 +177,7 @@ class OceanAggregator:
             AGGREGATION, "Aggregation", target, {}, secrets, updates, partial(files.writing, round.model)
         )
         batch = Batch(self._session, _purse(self._session, round.run), round, progress)
-        for error in batch.run([job]).values():
+        if error := batch.run([job]).get(job):
             with blaming(job.label):
                 raise error
 
@@ -193,8 +195,10 @@ def _purse(session: Session, folder: RunFolder) -> Purse:
     return Purse(session, folder.notes)
 
 
-def _check_whole(digits: str) -> None:
-    if abs(int(digits)) > 2**53:
+def _check_whole_numbers(job: Job) -> None:
+    numbers: list[str] = []
+    json.loads(json.dumps(job.values), parse_int=numbers.append)  # The parser finds them at any depth.
+    if any(abs(int(digits)) > 2**53 for digits in numbers):
         raise JobError("The job has a whole number over 2**53, which a node would round. Write it as text.")
 
 

@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from feltalgo.ocean.documents import Service, checked_address
-from feltalgo.ocean.errors import OceanError, blaming, expecting
+from feltalgo.ocean.errors import OceanError, expecting
 from feltalgo.ocean.node import Json
 from feltalgo.ocean.session import Session
 from feltalgo.ocean.targets import Target
 from feltalgo.rounds.folder import Notes
-from feltalgo.rounds.parties import Progress
+from feltalgo.rounds.parties import Progress, blaming
 
 Ledger = dict[str, Counter[str]]
 
@@ -40,7 +40,7 @@ class Purse:
         self._quotes: dict[tuple[Service, ...], Quote] = {}
 
     def quote(self, target: Target) -> Quote:
-        """Asking also has the node check its allow-list, the wallet's access and the image."""
+        """A job's price. To give it, the node also checks its allow-list, the wallet's access and the image."""
         if target.services not in self._quotes:
             for service in target.services:
                 self._session.chain.require(service.chain_id)
@@ -77,7 +77,7 @@ class Purse:
                 if (entry := self._entry(service, target.payee)) not in plan:
                     plan[entry] = chain.order_cost(service, fee)
         spent = self._ledger()
-        total = _sum({name: plan.get(name, Counter()) | spent.get(name, Counter()) for name in plan | spent})
+        total = _sum(_merged(plan, spent))
         words = " and ".join(chain.words(*item) for item in total.items()) or "nothing"
         summary = f"This run costs at most {words}, and gas."
         if settings.max_cost is not None:
@@ -106,9 +106,8 @@ class Purse:
         for target in jobs.values():
             if any(service.order_expires for service in target.services):
                 self._quotes.pop(target.services, None)
-        plan, spent = self.agree(jobs, progress), self._ledger()
-        ledger = {name: dict(plan.get(name, Counter()) | spent.get(name, Counter())) for name in plan | spent}
-        self._notes.set("ledger", ledger)
+        plan = self.agree(jobs, progress)
+        self._notes.set("ledger", {name: dict(cost) for name, cost in _merged(plan, self._ledger()).items()})
 
         quotes = [self.quote(target) for target in jobs.values()]
         orders = {(service, quote.payee): fee for quote in quotes for service, fee in quote.fees.items()}
@@ -148,13 +147,14 @@ class Purse:
         note = self._notes.get(key)
         if note is None:
             note = {"order": None}
-            with suppress(OceanError):  # some RPC services will not search the whole chain
+            with suppress(OceanError):  # Some RPC services will not search the whole chain.
                 note["order"] = chain.find_order(service, payee, 0)
             self._notes.set(key, note)
-        elif "since" in note:  # a killed run may have placed it
+        elif "since" in note:  # A killed run may have placed the order.
             order = chain.find_order(service, payee, note["since"])
             if order not in (None, note["order"]):
-                self._notes.set(key, note := {"order": order})
+                note = {"order": order}
+                self._notes.set(key, note)
         return note["order"]
 
     def _entry(self, service: Service, payee: str) -> str:
@@ -180,6 +180,11 @@ def _fee(fee: Json) -> Json:
 
 def _key(service: Service, payee: str) -> str:
     return f"order of {service.datatoken}/{service.index} for {payee}"
+
+
+def _merged(plan: Ledger, spent: Ledger) -> Ledger:
+    """All entries of both. One that is in both counts once, at the greater of its costs."""
+    return {name: plan.get(name, Counter()) | spent.get(name, Counter()) for name in plan | spent}
 
 
 def _sum(ledger: Ledger) -> Counter[str]:

@@ -43,7 +43,7 @@ class Draft:
             url = httpx.URL(self.url)
         except httpx.InvalidURL:
             url = httpx.URL()
-        name = url.path.rpartition("/")[2]  # the node delivers the file under this name
+        name = url.path.rpartition("/")[2]  # The node delivers the file under this name.
         if url.scheme not in ("http", "https") or name in ("", "algoCustomData.json"):
             raise OceanError(
                 "The file's URL must be http or https, and its path must end in the file's name."
@@ -85,11 +85,13 @@ class Publisher:
         self, about: Json, image: str, policy: bytes, policy_url: str, closed: bool, addresses: Path | None
     ) -> None:
         parsed = Policy.parse(policy)
-        if bool(parsed.roster) != closed:
+        if closed and not parsed.roster:
             raise OceanError(
                 "A closed federation needs a roster, and the policy has none. Write it again with one."
-                if closed
-                else "The policy has a roster, so the federation is closed. Publish it with --closed."
+            )
+        if parsed.roster and not closed:
+            raise OceanError(
+                "The policy has a roster, so the federation is closed. Publish it with --closed."
             )
         if len(policy) > MAX_POLICY:
             raise OceanError(f"A published policy has at most {MAX_POLICY} bytes. Shorten its lists.")
@@ -128,19 +130,17 @@ class Publisher:
                 raise OceanError(f"{table} is not a table for compute jobs. Use `feltalgo publish table`.")
             entry = self._entry(algorithm, [offer.url for offer in offers])
             document = documents.allowing(indexed, entry)
-            previous, nft = (
-                indexed["indexedMetadata"]["event"]["txid"],
-                checked_address(indexed["nftAddress"]),
-            )
+            previous = indexed["indexedMetadata"]["event"]["txid"]
+            nft = checked_address(indexed["nftAddress"])
         if self._dry_run:
-            return self._show({"table": document or indexed})
+            self._show({"table": document or indexed})
+            return
         if document:
             node, chain = self._session.node(offers[0].url), self._session.chain
             chain.require(offers[0].chain_id)
             _validate(source, document)
-            self._await_index(
-                [source], table, self._write(node, document, chain.was_encrypted(nft, previous))
-            )
+            transaction = self._write(node, document, chain.was_encrypted(nft, previous))
+            self._await_index([source], table, transaction)
         self._show({"table": table, "allow_list_entry": entry})
 
     def _entry(self, did: str, node_urls: Sequence[str]) -> Json:
@@ -163,7 +163,8 @@ class Publisher:
 
     def _publish(self, drafts: dict[str, Draft], addresses: Path | None, price: Decimal | None) -> None:
         if self._dry_run:
-            return self._show({role: draft.preview(self._nodes) for role, draft in drafts.items()})
+            self._show({role: draft.preview(self._nodes) for role, draft in drafts.items()})
+            return
         chain, token = self._session.chain, self._session.settings.token
         for draft in drafts.values():
             self._check(draft)
@@ -180,7 +181,8 @@ class Publisher:
             result[role] = document["id"]
             if algorithm := Algorithm.read(document, TRAIN):
                 result["allow_list_entry"] = algorithm.allow_entry
-        self._show(result)  # before the wait, which may fail: the gas has been spent
+        # The gas has been spent, so the DIDs are shown before the wait, which may fail.
+        self._show(result)
         for did, transaction in transactions.items():
             self._await_index(self._nodes, did, transaction)
 
@@ -203,7 +205,7 @@ class Publisher:
         if encrypted:
             digest, content = sha256(content), _encrypt(node, content)
         else:
-            digest = sha256(b"0x" + content.hex().encode())  # the indexer hashes the hex text
+            digest = sha256(b"0x" + content.hex().encode())  # The indexer hashes the hex text.
         chain = self._session.chain
         return chain.set_document(document["nftAddress"], node.url, content, digest, encrypted=encrypted)
 

@@ -46,7 +46,8 @@ def copy(node: Node, job_id: str, status: Json, destination: BinaryIO, log: Path
     if text and log:
         files.write(log, text.encode())
         remedy += f" The whole log is in {log}."
-    ending = f' Its log ends: "{printable(" | ".join(text.splitlines()[-3:])[-600:], 600)}"' if text else ""
+    last_lines = " | ".join(text.splitlines()[-3:])[-600:]
+    ending = f' Its log ends: "{printable(last_lines, 600)}"' if text else ""
     raise Failed(f"The job {cause}.{ending} {remedy}")
 
 

@@ -29,7 +29,7 @@ class Session:
 
     @cached_property
     def chain(self) -> "Chain":
-        from feltalgo.ocean.chain import Chain  # takes seconds, and free jobs do without it
+        from feltalgo.ocean.chain import Chain  # The import takes seconds, and free jobs do without it.
 
         if not self.settings.rpc:
             raise ChainError("Paying and publishing need the chain. Give its JSON-RPC URL with --rpc.")
@@ -58,5 +58,5 @@ class Session:
 
 @lru_cache(maxsize=1)
 def session_of(settings: OceanSettings) -> Session:
-    """A run's sites and aggregator ask for one password, and share each node's rate limit and nonce."""
+    """One session for a run's sites and aggregator, so that they share a password, rate limits and nonces."""
     return Session(settings)

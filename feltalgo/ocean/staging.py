@@ -28,7 +28,8 @@ def check(session: Session, node: Node) -> None:
 def stage(session: Session, node: Node, path: Path, round: Round) -> Json:
     """The job's entry for a file, which is uploaded once however many jobs read it."""
     with path.open("rb") as file:
-        name = hashlib.file_digest(file, "sha256").hexdigest()[:32]  # equal names would overwrite each other
+        # Named by content, since files of one name would overwrite each other.
+        name = hashlib.file_digest(file, "sha256").hexdigest()[:32]
     folder = session.settings.upload_url and plain_url(session.settings.upload_url, "--upload-url")
     place = f"{folder or node.url}/{name}"
     staged = round.notes.get("staged", {})
@@ -41,7 +42,8 @@ def stage(session: Session, node: Node, path: Path, round: Round) -> Json:
             round.run.notes.set(f"bucket on {node.url}", bucket)
             node.upload(bucket, name, path)
             entry = {"type": "nodePersistentStorage", "bucketId": bucket, "fileName": name}
-        round.notes.set("staged", staged := {**staged, place: entry})
+        staged = staged | {place: entry}
+        round.notes.set("staged", staged)
     return {"fileObject": staged[place]}
 
 

@@ -29,9 +29,8 @@ def submit(
             hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
     admission.close()
     identity = {"sites": sorted(hashes)}
-    with RunFolder.open(
-        Path(outputs.beside(out, ".run") or "feltalgo.run", digest(identity)[:12]), identity
-    ) as folder:
+    place = Path(outputs.beside(out, ".run") or "feltalgo.run", digest(identity)[:12])
+    with RunFolder.open(place, identity) as folder:
         round = folder.round(1)
         if not round.model.exists():
             aggregator.aggregate(updates, round, progress)

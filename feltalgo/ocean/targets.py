@@ -11,6 +11,8 @@ from feltalgo.ocean.session import Session
 
 PAID_SECONDS = 600
 MAX_TRUSTED = 50
+_ON_OFFER = (0, 5)
+"""The states of an asset that is active, or active but unlisted."""
 
 
 @dataclass(frozen=True)
@@ -33,9 +35,13 @@ class Target:
             service.reference | ({"transferTxId": orders[service]} if orders.get(service) else {})
             for service in self.services
         )
-        # A free job needs the container. In a paid one, it keeps the image that we checked.
+        # A node needs the container for a free job. In a paid job, naming it pins the image that we checked.
         algorithm["meta"] = {"container": self.algorithm.container}
         return {**self.terms, "algorithm": algorithm, "datasets": tables}
+
+
+def _state(document: Json) -> int:
+    return document.get("indexedMetadata", {}).get("nft", {}).get("state", 0)
 
 
 class Finder:
@@ -53,7 +59,7 @@ class Finder:
         with expecting("The asset's document"):
             is_table = document.get("metadata", {}).get("type") == "dataset"
             offers = documents.services(document, ["compute"]) if is_table else []
-            if not offers or document.get("indexedMetadata", {}).get("nft", {}).get("state", 0) not in (0, 5):
+            if not offers or _state(document) not in _ON_OFFER:
                 raise OceanError(
                     "It is not a table on offer for compute jobs. Check the DID, or ask its owner."
                 )
@@ -69,7 +75,7 @@ class Finder:
         return self._target(node, algorithm, (service, table))
 
     def aggregation(self, did: str) -> Target:
-        """On a node that the key's holder has named: its operator will see the key."""
+        """Where to aggregate: only on a node that the key's holder has named, since its operator sees the key."""
         algorithm = Algorithm.read(self._session.resolve(did)[1], AGGREGATE)
         if algorithm is None:
             raise OceanError(f"{did} is not the aggregation algorithm. Check --aggregation-algorithm.")
@@ -94,7 +100,7 @@ class Finder:
                 algorithm = self._algorithm(node, checked_did(did))
             except (Refused, Unreachable):
                 raise
-            except FeltError as fault:  # another of the table's algorithms may be sound
+            except FeltError as fault:  # Another of the table's algorithms may be sound.
                 faults.append(str(fault))
                 continue
             if algorithm is None:
@@ -147,9 +153,9 @@ class Finder:
             terms = {"environment": environment["id"], "resources": resources}
             free, payee = environment.get("free"), checked_address(environment["consumerAddress"])
             if free and not settings.paid and self._suits(free, wanted):
-                return terms | (
-                    {"maxJobDuration": settings.max_seconds} if settings.max_seconds else {}
-                ), payee
+                if settings.max_seconds:
+                    terms["maxJobDuration"] = settings.max_seconds
+                return terms, payee
             fees = (environment.get("fees") or {}).get(str(chain_id), [])
             fee = next((fee for fee in fees if token in (None, checked_address(fee["feeToken"]))), None)
             if fee and self._suits(environment, wanted):

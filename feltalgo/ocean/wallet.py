@@ -27,7 +27,7 @@ def load(keystore: PathLike | None) -> LocalAccount:
     try:
         if _KEY.fullmatch(key):
             return Account.from_key(key)
-    except Exception:  # eth-keys has its own class for a number outside the curve
+    except Exception:  # eth-keys has a class of its own for a number outside the curve.
         pass
     raise OceanError(f"{KEY_VARIABLE} is not a wallet's private key. Set it to the key's 64 hex digits.")
 

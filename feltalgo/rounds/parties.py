@@ -16,12 +16,15 @@ Progress = Callable[[str], None]
 
 
 @contextmanager
-def blaming(site: str) -> Iterator[None]:
-    """Say whose error it is."""
+def blaming(party: str, more: str = "") -> Iterator[None]:
+    """Put a party's name before any error of ours, and `more` after it. The error keeps its class."""
     try:
         yield
     except FeltError as error:
-        raise type(error)(f"{site}: {error}") from None
+        # Some classes take more arguments than the message, so their constructors are passed over.
+        blamed = type(error).__new__(type(error), f"{party}: {error}{more}")
+        vars(blamed).update(vars(error))
+        raise blamed from None
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ def create(accounts: Accounts, stores: Stores, limits: Limits) -> FastAPI:
         ),
     )
     app.state.stores, app.state.gate = stores, Gate(accounts, limits)
-    # These bound the memory in use. Requests that wait for them hold no thread.
+    # Few updates are checked or summed at once, to bound memory. A request that waits holds no thread.
     app.state.checking, app.state.summing = asyncio.Semaphore(2), asyncio.Semaphore(1)
 
     @app.get("/v1/service")
@@ -50,7 +50,7 @@ async def _refuse(request: Request, error: Any) -> JSONResponse:
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         where = quoted(".".join(map(str, first["loc"])))
-        unparsed = isinstance(error.body, bytes)  # As `curl -d` sends it.
+        unparsed = isinstance(error.body, bytes)  # `curl -d` labels JSON as a form.
         cause = "it needs Content-Type: application/json" if unparsed else first["msg"]
         error = Refusal(422, f"{where} is not valid: {cause}. /openapi.json describes the request.")
     elif not isinstance(error, Refusal):

@@ -64,18 +64,13 @@ class ServiceAggregator:
 
     def aggregate(self, updates: Sequence[Path], round: Round, progress: Progress) -> None:
         if (name := round.run.notes.get("service_store")) is None:
-            round.run.notes.set("service_store", name := f"run-{secrets.token_hex(8)}")
+            name = f"run-{secrets.token_hex(8)}"
+            round.run.notes.set("service_store", name)
             progress(f"The service keeps this run's files in your store {name}.")
         store = f"stores/{name}"
         with _Session(self._url, self._credentials, progress, PAUSES) as session:
             session.ask("PUT", store, _json)
-            ids: dict[str, str] = {}
-            for offset in count(0, PAGE):
-                query = f"round={round.number}&kind=update&offset={offset}&limit={PAGE}"
-                page = session.ask("GET", f"{store}/models?{query}", _json)
-                ids |= {model["sha256"]: model["id"] for model in page}
-                if len(page) < PAGE:
-                    break
+            ids = _uploaded(session, store, round.number)
             at = f"{store}/rounds/{round.number}"
             sites = dict(enumerate(round.run.notes.get("identity")["sites"]))
             names = {round.update(site): site_name for site, site_name in sites.items()}
@@ -89,9 +84,9 @@ class ServiceAggregator:
                     "POST", f"{at}/aggregate", _json, json={"updates": list(named)}, timeout=3600
                 )
             except Refusal as error:
-                raise FeltError(
-                    re.sub("[0-9a-f]{32}", lambda id: named.get(id[0], id[0]), str(error))
-                ) from None
+                # The service knows the updates by their ids, and the analyst by their sites.
+                message = re.sub("[0-9a-f]{32}", lambda id: named.get(id[0], id[0]), str(error))
+                raise FeltError(message) from None
             session.ask(
                 "GET", f"{store}/models/{model['id']}/file", lambda got: _save(got, model, round.model)
             )
@@ -105,13 +100,24 @@ class ServiceAggregator:
                 f"The update of {name} is over the service's {self._max_bytes:,} bytes. Use fewer weights."
             )
         headers = {"Content-Length": str(size), "Feltalgo-Metadata": json.dumps({"site": path.name})}
+        if sha256 in ids:
+            return ids[sha256]
         try:
-            return (
-                ids.get(sha256)
-                or session.ask("POST", f"{at}/updates", _json, content=_Body(path), headers=headers)["id"]
-            )
-        except Refusal as error:
+            return session.ask("POST", f"{at}/updates", _json, content=_Body(path), headers=headers)["id"]
+        except Refusal as error:  # Any other error is the service's, and no fault of this site.
             raise FeltError(f"{name}: {error}") from None
+
+
+def _uploaded(session: "_Session", store: str, round_number: int) -> dict[str, str]:
+    """The ids of the updates that the service has for a round, by their SHA-256."""
+    ids: dict[str, str] = {}
+    for offset in count(0, PAGE):
+        query = f"round={round_number}&kind=update&offset={offset}&limit={PAGE}"
+        page = session.ask("GET", f"{store}/models?{query}", _json)
+        ids |= {model["sha256"]: model["id"] for model in page}
+        if len(page) < PAGE:
+            break
+    return ids
 
 
 class _Body:
@@ -136,7 +142,8 @@ def _save(response: httpx.Response, model: dict[str, Any], path: Path) -> None:
     with files.writing(path) as file:
         for piece in response.iter_bytes():
             found.update(piece)
-            if file.write(piece) and file.tell() > model["size"]:
+            file.write(piece)
+            if file.tell() > model["size"]:
                 break
         if found.hexdigest() != model["sha256"]:
             raise FeltError(
@@ -163,7 +170,8 @@ class _Session(httpx.Client):
                         raise httpx.TransportError(f"status {response.status_code}")
                     if response.status_code != 429 or not waits:
                         raise Refusal(response.status_code, _detail(response))
-                    waits, told = waits - 1, response.headers.get("Retry-After", "")
+                    waits -= 1
+                    told = response.headers.get("Retry-After", "")
                     pause: float = min(int(told), 60) if told.isdecimal() else 10
                     self._progress(f"The service asks for fewer requests. Waiting {pause} s.")
             except httpx.RequestError as error:
@@ -184,9 +192,6 @@ def _detail(response: httpx.Response) -> str:
         detail = "".join(filter(str.isprintable, _json(response)["detail"][:500]))
     except (ValueError, LookupError, TypeError):
         detail = ""
-    # Each of our own refusals ends with its remedy.
-    return (
-        detail
-        if detail.endswith(".")
-        else f"The service answers with status {response.status_code}. Check its URL."
-    )
+    if detail.endswith("."):  # The service's own refusals are whole sentences, and end with their remedy.
+        return detail
+    return f"The service answers with status {response.status_code}. Check its URL."

@@ -97,7 +97,8 @@ class Gate:
                 ) from None
             if message["type"] == "http.disconnect":
                 raise HTTPException(400, "The request was cut off. Send it again.")
-            if (size := size + len(message.get("body", b""))) > most:
+            size += len(message.get("body", b""))
+            if size > most:
                 raise too_large
             return message
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from feltalgo.service import Refusal
 
 MAX_CELLS = 1 << 24
-# The same words whatever the earlier sums were, and whoever asked for them.
+# The refusal is always the same, so that it tells nothing of other clients' sums.
 _EXPOSES = (
     "This sum, taken with those that the service has released, could expose a site. Sum the same tables as "
     "before, or tables that have not been summed."
@@ -24,7 +24,7 @@ _EXPOSES = (
 
 
 def _random_prime() -> int:
-    """Of 31 bits, so that a product fits in 64. Nobody can build sums to suit a prime that they do not know."""
+    """A prime of 31 bits, so that a product fits in 64. It is secret, so that nobody can build sums to suit it."""
     while True:
         number = secrets.randbits(30) | 1 << 30
         if (number % np.arange(2, 1 << 16)).all():
@@ -85,13 +85,12 @@ class _Span:
             alike: dict[str | bytes, set[str]] = defaultdict(set, {table: {table} for table in self.free})
             for i in np.flatnonzero(widths):
                 row = self.rows[i]
-                alike[self.free[row.argmax()] if widths[i] == 1 else _from_one(row).tobytes()].add(
-                    self.pivots[i]
-                )
+                free_part = self.free[row.argmax()] if widths[i] == 1 else _from_one(row).tobytes()
+                alike[free_part].add(self.pivots[i])
             for tables in alike.values():
                 if len(tables) > 1 and any(min_sites[table] > 2 for table in tables):
                     yield "pair", frozenset(tables)
-        # To find the smallest combination is NP-hard. So beyond pairs we ask for more than is needed.
+        # To find the smallest combination is NP-hard. Beyond pairs, each group must be large enough by itself.
         for group in self.groups:
             if max(min_sites[table] for table in group) > max(len(group), 3):
                 yield "few", group

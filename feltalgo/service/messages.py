@@ -16,7 +16,7 @@ State = Literal["sent", "aggregated", "fetched"]
 
 
 def metadata_text(given: bytes | dict[str, Any]) -> str:
-    """Checked, so that every later answer can hold it."""
+    """Metadata as compact JSON, checked so that every later answer can hold it."""
     raw = given if isinstance(given, bytes) else json.dumps(given).encode()
     try:
         values = Document.parse(raw, "The metadata", FeltError).values

@@ -17,7 +17,8 @@ from feltalgo.service.stores import Filter, Stores
 
 MAX_PAGE = 10_000
 MAX_ROUND = 1_000_000
-_BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+_BINARY = "application/octet-stream"
+_BYTES = {_BINARY: {"schema": {"type": "string", "format": "binary"}}}
 _PROBLEMS = {
     400: "The body was cut off, or cannot be parsed",
     401: "The API key or secret is missing, wrong or revoked",
@@ -192,7 +193,7 @@ def download_model(stores: AllStores, own: OwnStore, id: str) -> StreamingRespon
                 yield piece
         stores.mark_fetched(id)
 
-    return StreamingResponse(pieces(), 200, {"Content-Length": str(row["size"])}, next(iter(_BYTES)))
+    return StreamingResponse(pieces(), headers={"Content-Length": str(row["size"])}, media_type=_BINARY)
 
 
 @router.delete("/{store}/models/{id}", responses=_answers(404))

@@ -65,11 +65,10 @@ class Stores:
             return sql.execute(query, (client, limit, offset)).fetchall()
 
     def find(self, client: str, name: str) -> Row:
-        """The only way to a store, so no client reaches another's."""
+        """A client's own store. Every route goes through this, so no client reaches another's."""
         with self._transaction() as sql:
-            if row := sql.execute(
-                "SELECT * FROM stores WHERE client = ? AND name = ?", (client, name)
-            ).fetchone():
+            query = "SELECT * FROM stores WHERE client = ? AND name = ?"
+            if row := sql.execute(query, (client, name)).fetchone():
                 return row
         raise Refusal(404, "You have no store of this name. Create it first.")
 
@@ -94,7 +93,7 @@ class Stores:
         """Delete some models or, with no filter, the store itself."""
         with self._transaction() as sql:
             ids = [row["id"] for row in _select(sql, store, where or {})]
-            sql.executemany("DELETE FROM models WHERE id = ?", zip(ids))
+            sql.executemany("DELETE FROM models WHERE id = ?", [(id,) for id in ids])
             if where is None:
                 sql.execute("DELETE FROM stores WHERE id = ?", (store,))
         self._remove(set(ids))

@@ -17,7 +17,7 @@ MAX_HEADER_BYTES = 32 << 20
 
 
 class _Bounded(io.BufferedReader):
-    """An update's header is the one part that is read in one piece."""
+    """Limits each read, and so an update's header, which is the only part that is read in one piece."""
 
     def read(self, size: int | None = -1) -> bytes:
         if size and size > MAX_HEADER_BYTES:
