@@ -90,8 +90,9 @@ class PooledProfile:
         for column in self.schema.columns:
             if part := self._bulks.get(column_key(column.name)):
                 n_sites, weight, weighted_middle = from_ring(part)["bulk"]
-                # Where no site can tell, the grid at least keeps small whole numbers apart.
                 middle, spread = (weighted_middle / weight, n_sites / weight) if weight > 0 else (0.0, 1.0)
+                if column.spread > 2**26:  # Beyond this, the usual grid would not keep 0 and 1 apart.
+                    spread = min(spread, 1.0)
                 if column.spread > 32 * spread:
                     found[column.name] = [middle, spread]
         return Request(found) if found else None

@@ -93,21 +93,15 @@ def _categories(columns: list[Column], schema: Schema) -> Pipeline:
     for column in columns:
         levels = [None, *(level for level in column.levels if level is not None)]
         spellings = _spellings(column, schema)
-        known.append([cell for level in levels for cell in spellings[level]] + [np.nan])
+        known.append([cell for level in levels for cell in spellings[level]])
         ends = np.cumsum([len(spellings[level]) for level in levels])
         edges.append(np.array([_UNKNOWN_CODE, _NAN_CODE, *ends], float))
         wanted.append(np.array([1 + levels.index(level) for level in schema.coded_levels(column)], object))
 
-    coder = OrdinalEncoder(
-        categories=known,
-        handle_unknown="use_encoded_value",
-        unknown_value=_UNKNOWN_CODE,
-        encoded_missing_value=_NAN_CODE,
-    )
     one_hot = OneHotEncoder(categories=wanted, handle_unknown="ignore", sparse_output=False)
     as_numbers = [] if is_text(columns[0]) else [FunctionTransformer(np.float64)]
     # The encoders take numbers in any order only as objects.
-    coding = [FunctionTransformer(np.object_), coder, _bins(edges), FunctionTransformer(np.object_)]
+    coding = [FunctionTransformer(np.object_), _codes(known), _bins(edges), FunctionTransformer(np.object_)]
     return make_pipeline(*as_numbers, *coding, one_hot)
 
 
@@ -123,6 +117,19 @@ def _spellings(column: Column, schema: Schema) -> dict[Label, list[Any]]:
         if level is not None or schema.version > 1:  # A version 1 export takes no word for a gap.
             spellings[level].append(cell)
     return spellings
+
+
+def _codes(known: list[list[Any]]) -> FrozenEstimator:
+    """Gives each cell its position among its column's known ones."""
+    # A fit refuses text beside numbers, though a fitted encoder takes both. So it is fitted on their positions.
+    coder = OrdinalEncoder(
+        categories=[[*range(len(cells)), np.nan] for cells in known],
+        handle_unknown="use_encoded_value",
+        unknown_value=_UNKNOWN_CODE,
+        encoded_missing_value=_NAN_CODE,
+    ).fit(np.zeros((1, len(known))))
+    coder.categories_ = [np.array([*cells, np.nan], object) for cells in known]
+    return FrozenEstimator(coder)
 
 
 def _bins(edges: list[Floats]) -> FrozenEstimator:

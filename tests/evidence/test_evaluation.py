@@ -9,8 +9,7 @@ from sklearn.model_selection import GridSearchCV, PredefinedSplit
 import feltalgo
 from feltalgo.cli import main
 from feltalgo.errors import JobError
-from feltalgo.protocol.keys import PublicKey
-from tests.support import bundled, cut, job, public, run
+from tests.support import bundled, cut, job, local_policy, public, run
 
 
 def folds(sites):
@@ -39,7 +38,7 @@ def check_classification(found, model, rows, target):
     else:
         scores = model.decision_function(X).reshape(len(X), -1)
         assert "log_loss" not in found
-    ranked = model.classes_[len(model.classes_) == 2 :]
+    ranked = model.classes_[1:] if len(model.classes_) == 2 else model.classes_
     areas = [metrics.roc_auc_score(y == c, s) for c, s in zip(ranked, scores.T[-len(ranked) :], strict=True)]
     assert found["auc"] == pytest.approx(np.mean(areas), abs=0.005)
     for curve, area in zip(found["roc"], areas, strict=True):
@@ -133,6 +132,38 @@ def test_a_class_with_no_scored_row_has_no_auc():
     assert "auc" not in found and "a class has no row" in found["warnings"][0]
 
 
+def test_the_command_prints_its_warnings(tmp_path, capfd):
+    table = bundled("iris")
+    run(job("GaussianNB", "target"), cut(table), out=tmp_path / "model.json")
+    for i, site in enumerate(cut(table[table.target > 0], (1, 1))):
+        site.to_csv(tmp_path / f"{i}.csv", index=False)
+    assert main(["evaluate", *(str(tmp_path / name) for name in ("model.json", "0.csv", "1.csv"))]) == 0
+    out, err = capfd.readouterr()
+    assert "Note: There is no AUC" in err and json.loads(out)["n_rows"] == 100
+
+
+@pytest.mark.parametrize("name", ["LogisticRegression", "RidgeClassifier", "GaussianNB"])
+@pytest.mark.parametrize("positive", ["no", "yes"])
+def test_the_roc_curve_is_that_of_the_positive_class(name, positive, tmp_path):
+    table = public("carData", "TitanicSurvival")
+    sites = cut(table)
+    model = run(
+        job(name, "survived", evaluate=True, positive_class=positive), sites, out=tmp_path / "model.json"
+    )
+    assert model.classes_.tolist() == ["no", "yes"]
+    anew = feltalgo.evaluate(tmp_path / "model.json", sites, progress=None)
+    for found, rows in ((model.report_["evaluation"], held_out(sites)), (anew, table)):
+        for_yes = model.predict_proba(rows)[:, 1] if name == "GaussianNB" else model.decision_function(rows)
+        scores, (curve,) = for_yes if positive == "yes" else -for_yes, found["roc"]
+        assert curve["class"] == positive
+        assert found["auc"] == pytest.approx(
+            metrics.roc_auc_score(rows.survived == positive, scores), abs=0.005
+        )
+        corners = metrics.roc_curve(rows.survived == positive, scores, drop_intermediate=False)[:2]
+        drawn = np.array([curve["false_positive_rate"], curve["true_positive_rate"]])
+        assert np.abs(drawn[:, :, None] - np.array(corners)[:, None]).max(axis=0).min(axis=1).max() < 1e-9
+
+
 @pytest.mark.parametrize(
     ("name", "alphas"),
     [("Ridge", [0.01, 1, 30, 300, 1e4]), ("Lasso", [0.1, 3, 30, 300]), ("ElasticNet", [0.01, 0.3, 10])],
@@ -169,22 +200,31 @@ def test_cross_validation_beside_a_hold_out_uses_the_other_four_folds():
 
 
 @pytest.mark.parametrize(("option", "why"), [("evaluate", "hold-out"), ("cross_validate", "fold")])
-def test_a_hold_out_or_fold_below_the_floors_is_refused(option, why, tmp_path):
-    sites = cut(bundled("diabetes"), (10, 1))
+def test_a_hold_out_or_fold_below_the_owners_floor_is_refused(option, why, tmp_path):
+    sites, policy = cut(bundled("diabetes"), (10, 1)), local_policy(weights=True, min_rows=10)
     with pytest.raises(feltalgo.FeltError, match=f"{why}, a fifth of the table, is too small"):
-        run(job("Ridge", "target", **{option: True}), sites, out=tmp_path / "model.json")
+        run(job("Ridge", "target", **{option: True}), sites, policy=policy, out=tmp_path / "model.json")
     assert not list(tmp_path.iterdir())
 
 
-def test_a_policy_without_weights_refuses_scoring_and_a_rare_value_in_a_fold():
-    policy = feltalgo.Policy(aggregation_key=PublicKey(bytes(32)))
-    sites = [site.assign(flag=np.arange(len(site)) < 6) for site in cut(bundled("diabetes"))]
-    with pytest.raises(feltalgo.FeltError, match="accepts no weights"):
-        run(job("Ridge", "target", evaluate=True), sites, policy=policy)
-    with pytest.raises(feltalgo.FeltError, match=r"In one fold.*'flag'"):
-        run(job("Ridge", "target", cross_validate=True), sites, policy=policy)
-    model = run(job("Ridge", "target", cross_validate=True, exclude=["flag"]), sites, policy=policy)
-    assert len(model.report_["cross_validation"]["folds"]) == 5
+@pytest.mark.parametrize("option", ["evaluate", "cross_validate"])
+def test_fixed_sums_refuse_scoring_and_folds(option):
+    with pytest.raises(feltalgo.FeltError, match=r"only fixed sums.*--weights"):
+        run(job("Ridge", "target", **{option: True}), cut(bundled("diabetes")), policy=local_policy())
+
+
+def test_sites_with_no_held_out_row_do_not_stop_the_scoring():
+    table = bundled("diabetes")
+    sites = [table[:1], table[1:3], table[3:7], table[7:]]
+    model = run(job("Ridge", "target", evaluate=True, cross_validate=True), sites)
+    check_regression(model.report_["evaluation"], model, held_out(sites), "target")
+
+
+def test_rare_events_are_scored_as_they_are():
+    table = bundled("diabetes")[["bmi", "bp"]].assign(event=np.arange(442) % 22 == 0)
+    sites = [table[start : start + 44] for start in range(0, 440, 44)]
+    model = run(job("GaussianNB", "event"), sites)
+    check_classification(feltalgo.evaluate(model, sites, progress=None), model, table[:440], "event")
 
 
 @pytest.mark.parametrize(

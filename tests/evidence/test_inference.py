@@ -4,8 +4,9 @@ import pytest
 import statsmodels.api as sm
 from scipy import stats
 
-from feltalgo.errors import JobError
-from tests.support import bundled, cut, job, public, run
+from feltalgo.cli import main
+from feltalgo.errors import JobError, PolicyError
+from tests.support import bundled, cut, job, local_policy, public, run
 
 NEWTON = {"method": "newton", "tol": 1e-12, "maxiter": 200, "disp": 0}
 FAMILIES = {
@@ -77,6 +78,94 @@ def test_inference_matches_statsmodels(family, variant):
         np.testing.assert_allclose(found.loc[expected.index, column], expected[column], rtol=1e-6, atol=tiny)
 
 
+def with_gaps(family):
+    """A family's table, in which the first two features and the target have gaps."""
+    *_, source, target, features = FAMILIES[family]
+    table, random = public(*source)[[*features, target]], np.random.default_rng(0)
+    for name in (*features[:2], target):
+        table[name] = table[name].mask(random.random(len(table)) < 0.1)
+    return table
+
+
+def check_terms(model, expected):
+    found = pd.DataFrame(model.report_["inference"]).set_index("term")
+    assert sorted(found.index) == sorted(expected.index)
+    np.testing.assert_allclose(found.loc[expected.index, expected.columns], expected, rtol=1e-6, atol=1e-12)
+
+
+def shown(path, capfd):
+    capfd.readouterr()
+    assert main(["show", str(path), "--html", str(path.with_suffix(".html"))]) == 0
+    return capfd.readouterr().out
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_inference_takes_complete_rows_and_says_so(family, tmp_path, capfd):
+    name, params, _, target, features = FAMILIES[family]
+    table = with_gaps(family)
+    sites = cut(table.assign(unused=np.nan), (6, 3, 1))
+    model = run(job(name, target, params, inference=True, features=features), sites, out=tmp_path / "m.json")
+    check_terms(model, by_statsmodels(family, table.dropna(), target))
+    report, gappy = model.report_, [*features[:2], target]
+    assert report["n_rows"] == len(table.dropna())
+    assert sorted(report["gaps_dropped"]) == sorted(gappy) and not report["gaps_filled"]
+    (note,) = [line for line in shown(tmp_path / "m.json", capfd).splitlines() if "with a gap in" in line]
+    assert all(repr(column) in note for column in gappy) and f"{len(table) - report['n_rows']:,} in" in note
+    assert "with a gap in" in (tmp_path / "m.html").read_text()
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_filled_gaps_are_taken_as_asked_with_a_note(family, tmp_path, capfd):
+    name, params, _, target, features = FAMILIES[family]
+    table = with_gaps(family)
+    model = run(job(name, target, params, inference=True, gaps="fill"), cut(table), out=tmp_path / "m.json")
+    table = table.dropna(subset=target)
+    numbers = table[features[:2]].select_dtypes("number")
+    # A category's gap is a level of its own, which comes last.
+    table = table.fillna(numbers.mean()).fillna("~")
+    expected = by_statsmodels(family, table, target).rename(lambda term: term.replace("~", "(gap)"))
+    check_terms(model, expected)
+    assert model.report_["gaps_filled"] == list(numbers)
+    text = shown(tmp_path / "m.json", capfd)
+    assert f"Gaps in {', '.join(map(repr, numbers))} are filled" in text and "far too small" in text
+
+
+def test_fixed_sums_give_complete_rows_only_where_the_owner_has_chosen_them():
+    table = with_gaps("OLS")
+    asked = job("LinearRegression", "wage", inference=True)
+    with pytest.raises(PolicyError, match="--complete"):
+        run(asked, cut(table), policy=local_policy())
+    model = run(asked, cut(table), policy=local_policy(complete=("age", "year", "wage")))
+    check_terms(model, by_statsmodels("OLS", table.dropna(), "wage"))
+    assert sorted(model.report_["gaps_dropped"]) == ["age", "wage", "year"]
+
+
+@pytest.mark.parametrize(("positive", "named"), [("No", "no"), ("Yes", "Yes"), (0, False), (1, "1")])
+def test_inference_speaks_for_the_positive_class(positive, named, tmp_path, capfd):
+    table = public("ISLR", "Default")
+    if not isinstance(positive, str):
+        table["default"] = (table.default == "Yes").astype(int)
+    asked = job("LogisticRegression", "default", {"penalty": None}, inference=True, positive_class=named)
+    model = run(asked, cut(table), out=tmp_path / "m.json")
+    check_terms(model, by_statsmodels("Logit", table.assign(default=table.default == positive), "default"))
+    assert model.classes_.tolist() == sorted(set(table.default))
+    assert model.report_["positive_class"] == positive
+    assert f"speaks for {positive}," in shown(tmp_path / "m.json", capfd)
+
+
+@pytest.mark.parametrize("family", ["OLS", "Poisson"])
+def test_the_first_declared_level_is_the_reference(family, tmp_path, capfd):
+    name, params, source, target, features = FAMILIES[family]
+    table = public(*source)[[*features, target]]
+    levels = sorted(set(table.health), reverse=True)
+    asked = job(name, target, params, inference=True, categories={"health": levels})
+    model = run(asked, cut(table), out=tmp_path / "m.json")
+    check_terms(
+        model, by_statsmodels(family, table.assign(health=pd.Categorical(table.health, levels)), target)
+    )
+    assert f"health={levels[0]}" in shown(tmp_path / "m.json", capfd).partition("Reference levels: ")[2]
+
+
 def test_scaled_columns_keep_their_p_values():
     table = bundled("diabetes")
     model = run(job("LinearRegression", "target", inference=True, scale=True), cut(table))
@@ -99,7 +188,7 @@ def test_scaled_columns_keep_their_p_values():
     ],
 )
 def test_a_penalised_fit_is_refused(name, params):
-    with pytest.raises(JobError, match="only for an unpenalised"):
+    with pytest.raises(JobError, match="needs an unpenalised"):
         run(job(name, "target", params, inference=True), cut(bundled("iris")))
 
 

@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
 
-from feltalgo.learners import averaging, epochs
+from feltalgo.learners import averaging
+from feltalgo.queries import local_training
+from feltalgo.queries.local_training import share_of_average
+from feltalgo.solvers.epochs import flat
 from feltalgo.sums.layout import Tensor
 from tests.support import bundled, cut, job, run
 
@@ -20,7 +23,9 @@ def directly(updates, weights):
 
 def test_two_updates_by_hand():
     sites = [[[-1, -3, -5], [2]], [[-1, -3, 1], [0]]]
-    a, b = (averaging.weigh(site, np.zeros(4), n, equal=True) for site, n in zip(sites, (5, 70), strict=True))
+    a, b = (
+        share_of_average(site, np.zeros(4), n, equal=True) for site, n in zip(sites, (5, 70), strict=True)
+    )
     total = {
         k: Tensor(a[k].values + b[k].values) if isinstance(a[k], Tensor) else np.add(a[k], b[k]) for k in a
     }
@@ -51,10 +56,10 @@ def test_each_round_matches_the_clear_updates_and_leaves_the_model_their_average
     clear = []
 
     def watched(tensors, start, n_rows, **options):
-        clear.append((averaging.flat(tensors), start.copy(), n_rows))
-        return averaging.weigh(tensors, start, n_rows, **options)
+        clear.append((flat(tensors), start.copy(), n_rows))
+        return share_of_average(tensors, start, n_rows, **options)
 
-    monkeypatch.setattr(epochs, "weigh", watched)
+    monkeypatch.setattr(local_training, "share_of_average", watched)
     model = run(job(name, "target", {"max_iter": 3}, rounds=4), cut(bundled("wine"), (5, 3, 2)))
     rounds = [
         [np.array(part) for part in zip(*clear[i : i + 3], strict=True)] for i in range(0, len(clear), 3)

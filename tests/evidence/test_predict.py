@@ -25,7 +25,8 @@ def by_pandas(birds, rows):
     for name in birds.columns.drop("body_mass_g"):
         if name in ("species", "island", "sex", "year"):
             columns += [rows[name] == level for level in sorted(birds[name].dropna().unique())]
-            columns += [rows[name].isna()] * bool(birds[name].isna().any())
+            if birds[name].isna().any():
+                columns.append(rows[name].isna())
         else:
             new, old = (
                 (t[name] - pd.Timestamp(0)).dt.days if name == "seen" else t[name].astype(float)
@@ -39,9 +40,10 @@ def by_pandas(birds, rows):
 def predict(tmp_path, capfd):
     def call(model, table, *flags, **saving):
         feltalgo.save_model(model, tmp_path / "model.json")
+        paths = [tmp_path / "model.json"]
         if table is not None:
-            table.to_csv(tmp_path / "rows.csv", index=False, **saving)
-        paths = [tmp_path / "model.json", *[tmp_path / "rows.csv"] * (table is not None)]
+            paths.append(tmp_path / "rows.csv")
+            table.to_csv(paths[-1], index=False, **saving)
         code = main(["predict", *map(str, [*paths, *flags])])
         out, err = capfd.readouterr()
         if code:

@@ -9,9 +9,8 @@ import pytest
 import feltalgo
 from feltalgo.cli import main
 from feltalgo.jobs.catalogue import MODELS
-from feltalgo.protocol.keys import PublicKey
 from feltalgo.report import plots
-from tests.support import bundled, command, cut, job, run
+from tests.support import bundled, command, cut, job, local_policy, run
 
 TAGS = (
     "html head meta title style body header div p h1 h2 h3 dl dt dd main section figure span i table tr th td"
@@ -73,6 +72,21 @@ def test_each_class_has_its_own_coefficients(show):
     assert {"ROC: true positive rate", "Confusion matrix", "Objective, per row"} <= {*page}
 
 
+@pytest.mark.parametrize("name", ["LogisticRegression", "RidgeClassifier", "LinearDiscriminantAnalysis"])
+def test_coefficients_speak_for_the_positive_class(name, show):
+    table = bundled("diabetes")[["bmi", "bp", "target"]]
+    table["target"] = np.where(table.target > 140, "ill", "well")
+    model = run(job(name, "target", positive_class="ill", evaluate=True), cut(table))
+    # Here "ill" is the second class, as True.
+    mirror = run(job(name, "target", evaluate=True), cut(table.assign(target=table.target == "ill")))
+    text, page = show(model)
+    assert "speaks for ill, against well" in text and any(one.startswith("ill (AUC") for one in page)
+    assert figures(text, "bmi") == pytest.approx([np.ravel(mirror.coef_)[0]], rel=1e-3)
+    assert figures(text, "(intercept)") == pytest.approx(mirror.intercept_, rel=1e-3)
+    model.fit(table[["bmi", "bp"]], table.target)
+    assert "speaks for ill, against well" in show(model)[0]
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_every_model_is_shown_and_names_stay_text(name, birds, show):
     table = birds.replace({"Adelie": HOSTILE}).rename(
@@ -92,7 +106,7 @@ def test_every_model_is_shown_and_names_stay_text(name, birds, show):
 
 
 def test_a_policy_is_explained(tmp_path, capfd):
-    policy = feltalgo.Policy(aggregation_key=PublicKey(bytes(range(32))), min_rows=77, drop=(HOSTILE,))
+    policy = local_policy(min_rows=77, drop=(HOSTILE,))
     (tmp_path / "policy").write_bytes(policy.dumps())
     assert main(["show", str(tmp_path / "policy")]) == 0
     text = capfd.readouterr().out

@@ -5,21 +5,24 @@ import hashlib
 import io
 import json
 import tarfile
-from dataclasses import replace
 
 import numpy as np
-from feltalgo.learners.registry import learner_for
 from nacl import bindings as sodium
 from nacl.secret import SecretBox
 
 import feltalgo
 from feltalgo.cli.explain import explain
 from feltalgo.jobs.job import Job
+from feltalgo.learners.built_in import learner_for
 from feltalgo.protocol import framing
-from feltalgo.protocol.keys import PrivateKey, PublicKey
+from feltalgo.protocol.global_model import unmask
+from feltalgo.protocol.keys import PrivateKey
+from feltalgo.protocol.public_key import PublicKey
 from feltalgo.protocol.state import State
-from feltalgo.site.pack import open_dataset, pack
-from feltalgo.site.policy import Policy
+from feltalgo.rounds.plans import Training
+from feltalgo.site import policy_file
+from feltalgo.site.pack import open_dataset
+from feltalgo.site.packing import pack
 from feltalgo.site.train import train
 from feltalgo.tables import ReadOptions
 from feltalgo.vertical.aggregate import aggregate  # It hands ordinary updates on.
@@ -46,8 +49,8 @@ def policies(folder):
     changer, jobs = Changer(valid.POLICIES), [Job.parse(one) for one in valid.JOBS]
 
     def case(random):
-        policy = Policy.parse(changer.text(random, random.choice(valid.POLICIES)))
-        assert Policy.parse(policy.dumps()) == policy
+        policy = policy_file.parse(changer.text(random, random.choice(valid.POLICIES)))
+        assert policy_file.parse(policy.dumps()) == policy
         assert all(line.isprintable() for line in explain(policy))
         for one in policy.filters.values():
             assert np.isnan(one.apply(np.array([-1e9, 0, 0.3, 1e9, np.nan]))).tolist() == [0, 0, 0, 0, 1]
@@ -58,7 +61,7 @@ def policies(folder):
 
 def jobs(folder):
     given = [*valid.JOBS, valid.VERTICAL_JOB]
-    changer = Changer([*given, {"round": 1, "state": "AAAA", "lead": True, "seed": 1}])
+    changer = Changer([*given, valid.ROLES, {"round": 1, "state": "AAAA", "lead": True, "seed": 1}])
 
     def case(random):
         job = Job.parse(changer.text(random, random.choice(given)))
@@ -114,44 +117,40 @@ def updates(folder):
 
 def models(folder):
     rounds, standalone = valid.runs()
-    headers = [json.loads(_split(one.model, "global")[0]) for one in rounds]
-    sealed = [
-        text for header in headers for text in header["envelopes"] + [p["legend"] for p in header["parts"]]
-    ]
-    changer = Changer([*standalone, *(json.loads(_open(text)) for text in sealed)])
+    changer = Changer([*standalone, *_sealed_documents(rounds)])
     ANALYST.save(folder / "key")
-
-    def resealed(random, model):
-        """Anyone can seal to the analyst and work out a checksum."""
-        text, rest = _split(model, "global")
-        header, body, move = json.loads(text), bytearray(rest[:-32]), random.random()
-        part = random.choice([header["parts"][0], *header["parts"]])
-        if move < 0.5:
-            part["legend"] = _seal(changer.text(random, json.loads(_open(part["legend"]))))
-        elif move < 0.65:
-            envelopes = [json.loads(_open(one)) for one in header["envelopes"]]
-            context = changer.values(random, envelopes[0]["context"])
-            header["envelopes"] = [
-                _seal(json.dumps(one | {"context": context}).encode()) for one in envelopes
-            ]
-        elif move < 0.7:
-            part["names"] = [*part["names"][random.randrange(3) :], _seal(changer.text(random, "a"))]
-        elif move < 0.9:
-            for _ in range(random.choice([1, 1, 10])):  # Other sums under the same masks.
-                body[random.randrange(len(body))] ^= random.randrange(256)
-        text = json.dumps(header).encode() if move < 0.9 else changer.text(random, header)
-        content = framing.start("global", text) + body
-        return content + hashlib.sha256(content).digest()
 
     def case(random):
         move, model = random.random(), random.choice(rounds).model
         if move < 0.35:
             model = changer.text(random, random.choice(standalone))
         elif move < 0.9:
-            model = resealed(random, model)
+            model = _resealed_model(random, model, changer)
         else:
             model = changed_bytes(random, model) if move < 0.95 else _archive(random, model)
         feltalgo.load_model(_file(folder / "model", model), folder / "key")
+
+    return case
+
+
+def runs(folder):
+    """A run in which one round's sum is changed. Only a run reads a profile's levels and bulks, and the scores."""
+    rounds = valid.runs()[0]
+    changer = Changer(_sealed_documents(rounds))
+
+    def case(random):
+        job = random.choice(valid.JOBS)
+        own = [one for one in rounds if one.asked is job]
+        changed = random.choice(own)
+        asks = Training(Job.parse(job), weights=True).rounds()
+        next(asks)
+        for one in own:
+            model = _resealed_model(random, one.model, changer) if one is changed else one.model
+            try:
+                asks.send((unmask(io.BytesIO(model), ANALYST, "model"), one.state))
+            except StopIteration as end:
+                end.value.dumps()
+                return
 
     return case
 
@@ -198,18 +197,49 @@ def states(folder):
         )
         state = State.decrypt(changed_bytes(random, raw) if move > 0.95 else raw, key.hex())
         job = random.choice(rounds).job if 0.75 < move < 0.85 else one.job
-        policy = replace(valid.POLICY, weights=random.random() < 0.8)
+        policy = valid.POLICY if random.random() < 0.7 else valid.FIXED_POLICY
         train(valid.sites()[0], Job.parse(job), state, policy, io.BytesIO())
 
     return case
 
 
-TARGETS = {target.__name__: target for target in (updates, models, keys, policies, jobs, packs, states)}
+TARGETS = {target.__name__: target for target in (updates, models, runs, keys, policies, jobs, packs, states)}
+
+
+def _sealed_documents(rounds):
+    """The envelopes and legends of these rounds' global models."""
+    for one in rounds:
+        header = json.loads(_split(one.model, "global")[0])
+        for sealed in header["envelopes"] + [part["legend"] for part in header["parts"]]:
+            yield json.loads(_open(sealed))
+
+
+def _resealed_model(random, model, changer):
+    """Anyone can seal to the analyst and work out a checksum."""
+    text, rest = _split(model, "global")
+    header, body, move = json.loads(text), bytearray(rest[:-32]), random.random()
+    part = random.choice([header["parts"][0], *header["parts"]])
+    if move < 0.5:
+        part["legend"] = _seal(changer.text(random, json.loads(_open(part["legend"]))))
+    elif move < 0.65:
+        envelopes = [json.loads(_open(one)) for one in header["envelopes"]]
+        context = changer.values(random, envelopes[0]["context"])
+        header["envelopes"] = [_seal(json.dumps(one | {"context": context}).encode()) for one in envelopes]
+    elif move < 0.7:
+        part = random.choice([one for one in header["parts"] if one["names"]] or [part])
+        name = changer.text(random, random.choice(["a", ["a", 2]]))  # A level, or one with its count.
+        part["names"] = [*part["names"][random.randrange(3) :], _seal(name)]
+    elif move < 0.9:
+        for _ in range(random.choice([1, 1, 10])):  # Other sums under the same masks.
+            body[random.randrange(len(body))] ^= random.randrange(256)
+    text = json.dumps(header).encode() if move < 0.9 else changer.text(random, header)
+    content = framing.start("global", text) + body
+    return content + hashlib.sha256(content).digest()
 
 
 def _split(raw, kind):
     file = io.BytesIO(raw)
-    return framing.read_start(file, kind, kind), file.read()
+    return framing.read_start(file, kind, kind)[1], file.read()
 
 
 def _open(sealed):

@@ -2,9 +2,9 @@
 
 import pytest
 
+from feltalgo.analyst import levels
 from feltalgo.documents import MAX_ITEMS, Document
 from feltalgo.errors import FeltError
-from feltalgo.learners import profile
 
 
 @pytest.mark.parametrize("item", [b"[]", b"{}", b'"a" : 0'])
@@ -28,4 +28,4 @@ def test_deep_nesting_is_refused(depth):
 
 def test_a_sealed_name_that_nests_deeply_is_no_label():
     with pytest.raises(FeltError, match="no label"):
-        profile._label("[" * 100_000)
+        levels.labels_in(["[" * 100_000])

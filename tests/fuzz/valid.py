@@ -11,7 +11,7 @@ import pandas as pd
 from feltalgo.jobs.job import Job
 from feltalgo.protocol.global_model import unmask
 from feltalgo.protocol.keys import PrivateKey
-from feltalgo.protocol.seal import Opened
+from feltalgo.protocol.opening import Opened
 from feltalgo.protocol.state import State
 from feltalgo.protocol.total import Total
 from feltalgo.rounds.plans import Training
@@ -22,6 +22,7 @@ from tests.support import job, run
 
 ANALYST, AGGREGATOR = PrivateKey(b"a" * 32), PrivateKey(b"g" * 32)
 POLICY = Policy(aggregation_key=AGGREGATOR.public, weights=True)
+FIXED_POLICY = Policy(aggregation_key=AGGREGATOR.public)
 _PLAIN = {"features": ["age", "dose"]}
 _NETWORK = {"hidden_layer_sizes": [3], "max_iter": 2, "random_state": 0}
 JOBS = [
@@ -41,9 +42,20 @@ JOBS = [
     job("MLPClassifier", "grade", _NETWORK, rounds=1, **_PLAIN),
     job("MLPRegressor", "visits", _NETWORK, rounds=1, **_PLAIN),
     job("Summary"),
+    job("Summary", same_levels={"town": {"b": "B"}}, categories={"grade": ["z", "y", "x"]}),
+    job(
+        "LinearRegression",
+        "visits",
+        gaps="drop",
+        same_levels={"grade": {"z": "y"}},
+        exclude=[{"position": 3}],
+    ),
+    job("RidgeClassifier", "town", positive_class="a", gaps="fill", evaluate=["auc"], exclude=["seen"]),
+    job("GaussianNB", "grade", same_levels={"grade": {"x": "w"}}, features=["age", "ward"]),
     {"model_definition": [job(name)["model_definition"] for name in ("Mean", "Std")], "target_column": "age"},
 ]
 JOBS = [one | {"public_key": ANALYST.public.hex} for one in JOBS]
+ROLES = {"sample_weight": "weight", "offset": "dose", "time_column": "seen", "by": "town"}
 _WHERE = {"town": {"values": ["a"]}, "dose": {"from": 0, "below": 0.5}}
 VERTICAL_JOB = job("Ridge", "visits", vertical={"id": "person", "where": _WHERE, "sample": 100}, **_PLAIN)
 _OFFER = {
@@ -58,6 +70,8 @@ _OFFER["where"] = {"town": {"values": ["a", "b"]}, "dose": {"edges": [0, 0.5, 1]
 POLICIES = [
     json.loads(POLICY.dumps()),
     json.loads(POLICY.dumps()) | {"vertical": _OFFER},
+    json.loads(FIXED_POLICY.dumps()) | {"complete": ["weight"]},
+    json.loads(POLICY.dumps()) | {"min_rows": 20, "min_count": 5, "complete": ["weight", "town"]},
     {
         "format": "feltalgo/policy/v1",
         "single_dataset": True,
@@ -89,12 +103,17 @@ def table(seed, n=60):
             "town": random.choice(["a", "b"], n),
             "grade": random.choice(["x", "y", "z"], n),
             "visits": random.poisson(3, n),
+            # A level that is rare at all sites together, and a code far from the other values.
+            "ward": ["rare", *random.choice(["east", "west"], n - 1)],
+            "cost": np.where(np.arange(n) % 9, random.normal(50, 9, n).round(2), 1e12),
         }
     )
 
 
 @dataclass(frozen=True)
 class Round:
+    asked: dict
+    """The job of JOBS that it is a round of."""
     job: dict
     state: State | None
     updates: list[bytes]
@@ -111,13 +130,15 @@ def runs():
     """Every round of every job, and each job's stand-alone model."""
     rounds, models = [], []
     for one in JOBS:
-        course = Training(one, weights=True)
-        state = course.start()
-        while True:
-            rounds.append(_round(course.job, state))
-            if not (state := course.advance(unmask(io.BytesIO(rounds[-1].model), ANALYST, "model"), state)):
-                break
-        models.append(json.loads(course.result().dumps()))
+        plan = Training(Job.parse(one), weights=True)
+        asks = plan.rounds()
+        ask = next(asks)
+        try:
+            while True:
+                rounds.append(_round(one, plan.job.values, ask.state))
+                ask = asks.send((unmask(io.BytesIO(rounds[-1].model), ANALYST, "model"), ask.state))
+        except StopIteration as end:
+            models.append(json.loads(end.value.dumps()))
     return rounds, models
 
 
@@ -140,11 +161,11 @@ def vertical_updates(folder):
     ]
 
 
-def _round(values, state):
+def _round(asked, values, state):
     total, updates, model = Total(), [], io.BytesIO()
     for site in sites():
         train(site, Job.parse(values), state, POLICY, update := io.BytesIO())
         updates.append(update.getvalue())
         total.add(Opened(io.BytesIO(updates[-1]), AGGREGATOR, "update"))
     total.write(model)
-    return Round(values, state, updates, model.getvalue())
+    return Round(asked, values, state, updates, model.getvalue())

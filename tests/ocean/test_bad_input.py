@@ -5,14 +5,15 @@ import re
 import pytest
 from sklearn.linear_model import Ridge
 
-from feltalgo.errors import FeltError
+import feltalgo
+from feltalgo.errors import FeltError, PolicyError
 from feltalgo.ocean import OceanSettings, OceanSites
 from feltalgo.ocean.node import Node
 from feltalgo.protocol.keys import PrivateKey
 from tests.ocean.stand_in import tar
 from tests.ocean.test_run import MLP
 from tests.ocean.web import Hangup
-from tests.ocean.world import TABLE, assert_pooled, cli, job
+from tests.ocean.world import TABLE, X, assert_pooled, cli, job
 
 
 def fails(world, pattern, sites=None, task=None, **settings):
@@ -85,6 +86,50 @@ def test_what_is_wrong_with_the_federation_stops_the_run_before_any_job(world):
         world.run_folder = world.run_folder.with_name(f"run-{number}")
         fails(world, pattern, sites, **settings)
     assert_nothing_started(world)
+
+
+def fixed_sites(world):
+    """Two sites under the default policy."""
+    entry = world.publish_algorithms(world.write_policy(), "--open", nodes=[world.node])["allow_list_entry"]
+    rules = {"publisherTrustedAlgorithms": [entry]}
+    return [world.index_table(TABLE[start::2], compute=rules) for start in (0, 1)]
+
+
+@pytest.mark.parametrize("paid", [False, True])
+def test_what_needs_weights_is_refused_before_any_job_or_payment(world, paid):
+    sites = [world.sites[0], fixed_sites(world)[0]]
+    tasks = [
+        MLP,
+        job("SGDClassifier", "high"),
+        job() | {"method": "average"},
+        job() | {"cross_validate": True},
+        job() | {"evaluate": True},
+        job() | {"gaps": "drop"},
+    ]
+    for number, task in enumerate(tasks):
+        world.run_folder = world.run_folder.with_name(f"run-{number}")
+        fails(world, r"^Site 2 .*only fixed sums.*--weights", sites, task, paid=paid, max_cost=1000)
+    model = feltalgo.run(job(), world.parts, progress=None)
+    with pytest.raises(PolicyError, match=r"^Site 2 .*only fixed sums.*--weights"):
+        feltalgo.evaluate(
+            model, sites, ocean=world.settings(paid=paid, max_cost=1000), aggregator=world.key_file
+        )
+    assert_nothing_started(world)
+
+
+def test_fixed_sums_are_not_charged_for_rounds_that_they_do_not_allow(world):
+    asked = []
+    task, sites = job("LogisticRegression", "high"), fixed_sites(world)
+    model = world.run(task, sites, paid=True, confirm=lambda summary: not asked.append(summary))
+    assert len(world.jobs()) == 2 and "approximation" in model.report_["warnings"][0]
+    # A profile and one round of training, at two sites, for 10 tokens a job.
+    assert len(asked) == 1 and "at most 40 " in asked[0]
+
+
+def test_a_model_is_scored_on_sites_that_accept_weights(world):
+    model = feltalgo.run(job(), world.parts, progress=None)
+    scores = feltalgo.evaluate(model, world.sites, ocean=world.settings(), aggregator=world.key_file)
+    assert scores["r2"] == pytest.approx(model.score(X, TABLE.target))
 
 
 def test_a_policy_file_that_has_changed(world, monkeypatch):

@@ -70,7 +70,7 @@ def test_many_paid_rounds_reach_the_pooled_optimum_and_make_nothing_secret_publi
     secrets.add((analyst := analyst_key(None)).raw.hex())
     for path in world.run_folder.glob("round-*/global-model"):
         with path.open("rb") as file:
-            envelopes = json.loads(framing.read_start(file, "global", ""))["envelopes"]
+            envelopes = json.loads(framing.read_start(file, "global", "")[1])["envelopes"]
         secrets |= {json.loads(analyst.open(base64.b64decode(sealed)))["seed"] for sealed in envelopes}
     assert len(secrets) == 4 + 4 * rounds
     public = "".join(node.public() for node in world.nodes)
@@ -166,7 +166,7 @@ def test_one_table_alone_where_its_policy_allows_that(world):
 
 
 def test_the_entry_commands_and_local_runs_import_nothing_of_the_extra():
-    modules = "cli.train, cli.aggregate, cli.run, cli.publish, cli.download, jobs.train, jobs.aggregate"
+    modules = "cli.train, cli.aggregate, cli.run, cli.publish, cli.download, site.train, aggregator.aggregate"
     code = f"import sys, feltalgo.{modules.replace(' ', ' feltalgo.')}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "feltalgo.site.train" in loaded

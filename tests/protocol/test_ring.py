@@ -10,7 +10,10 @@ from feltalgo import FeltError
 from feltalgo.protocol import ring
 from feltalgo.protocol.mask import Seed
 from feltalgo.protocol.ring import Vector
-from feltalgo.sums.moments import ColumnMoments, Moments
+from feltalgo.sums.census import Census
+from feltalgo.sums.design import Design, DesignSums
+from feltalgo.sums.moments import Moments
+from feltalgo.sums.reading import moments_from_ring
 
 LIMIT = int(ring.WIDE_LIMIT) << ring.FRACTION_BITS
 # Runs of ones and zeros, where carries go wrong.
@@ -81,7 +84,7 @@ TABLES = arrays(float, st.tuples(st.integers(2, 12), st.just(3)), elements=st.in
 def test_moments_cross_the_ring_and_add_to_the_exact_answer(table, offset, unit, cut):
     table = (table + offset) * unit
     total = sum(Moments.of(rows).to_ring() for rows in (table[:cut], table[cut:]))
-    found = Moments.from_ring(total, 3)
+    found = moments_from_ring(total, 3)
     exact = np.vectorize(Fraction, otypes=[object])(table)
     centred = exact - exact.sum(axis=0) / len(table)
     scatter = (centred.T @ centred).astype(float)
@@ -105,13 +108,16 @@ def test_weighted_moments_merge_as_numpy_has_them(table, cut, random):
 @given(TABLES, st.integers(1, 11))
 def test_column_moments_skip_gaps(table, cut):
     table = np.where(table % 3 == 0, np.nan, table)
-    moments = ColumnMoments(3)
+    census = Census([0, 0, 0])
+    census.add(table)
+    sums = DesignSums(Design(census, [0, 1, 2], []), products=False, class_column=None)
     for block in filter(len, (table[:cut], table[cut:])):
-        moments.add(block)
+        sums.add(block)
     for j, column in enumerate(table.T):
         values = column[~np.isnan(column)]
-        assert moments[j].count == len(values)
+        moments = sums.present(j)
+        assert moments.count == len(values)
         if len(values):
-            assert (moments[j].mean[0], moments[j].squares[0]) == pytest.approx(
+            assert (moments.mean[0], moments.squares[0]) == pytest.approx(
                 (values.mean(), values.var() * len(values)), abs=1e-7
             )

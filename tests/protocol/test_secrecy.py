@@ -12,14 +12,15 @@ from scipy import stats
 from feltalgo.errors import ProtocolError
 from feltalgo.protocol import framing, global_model, ring, seal
 from feltalgo.protocol.keys import PrivateKey
+from feltalgo.protocol.opening import Opened, read_parts
 from feltalgo.protocol.state import State
-from feltalgo.protocol.update import Update, read_parts
+from feltalgo.protocol.update import Update
 from tests.support import bundled, cut, job
 
 
 def opened_words(path, key):
     with path.open("rb") as file:
-        update = seal.Opened(file, key, "update")
+        update = Opened(file, key, "update")
         return np.concatenate(
             [part.vector.words for part in read_parts(update.header, update.size, update.read)]
         )
@@ -32,13 +33,16 @@ def assert_uniform(raw):
     assert np.abs(bits.mean(axis=0) - 0.5).max() < 3.6 / np.sqrt(len(bits))
 
 
-@pytest.mark.parametrize("model", [job("Ridge", -1), job("MLPClassifier", -1, {"max_iter": 1})])
-def test_the_aggregation_key_shows_only_uniform_noise(by_hand, model):
-    updates = by_hand.updates(model, cut(bundled("digits"), (1, 1)))
+@pytest.mark.parametrize(
+    ("model", "is_trusted"), [(job("Ridge", -1), False), (job("MLPClassifier", -1, {"max_iter": 1}), True)]
+)
+def test_the_aggregation_key_shows_only_uniform_noise(by_hand, model, is_trusted):
+    policy = by_hand.trusted if is_trusted else ()
+    updates = by_hand.updates(model, cut(bundled("digits"), (1, 1)), *policy)
     for update in updates:
         assert_uniform(opened_words(update, by_hand.aggregator).tobytes())
     with by_hand.aggregate(updates)[1].open("rb") as file:
-        header = framing.read_start(file, "global", "model")
+        _, header = framing.read_start(file, "global", "model")
         assert_uniform(file.read())
         assert b"pixel" not in header
         file.seek(0)
@@ -78,7 +82,9 @@ def test_a_missing_or_foreign_seed_is_an_error_and_not_a_wrong_model():
     analyst, file = PrivateKey.generate(), io.BytesIO()
     update = Update(analyst.public, "salt")
     update.add({}, ring.exact([1, 2, 3]))
-    global_model.write(file, list(update.parts.values()), [Update(analyst.public, "salt").envelope({})])
+    global_model.write(
+        file, list(update.parts.values()), [Update(analyst.public, "salt").envelope({})], framing.VERSION
+    )
     file.seek(0)
     with pytest.raises(ProtocolError, match="seed is wrong or missing"):
         global_model.unmask(file, analyst, "model")
@@ -90,7 +96,7 @@ def test_a_sealed_body_comes_back_across_chunk_boundaries(sizes):
     body = [np.arange(size, dtype="<u8") + size for size in sizes]
     seal.write(file, {"hello": 1}, body, 8 * sum(sizes), to=key.public)
     file.seek(0)
-    opened = seal.Opened(file, key, "update")
+    opened = Opened(file, key, "update")
     assert opened.header.values["hello"] == 1
     assert all((opened.read(len(words)) == words).all() for words in body)
     opened.finish()
