@@ -2,10 +2,10 @@
 
 from collections.abc import Generator
 from itertools import count
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from feltalgo import files
-from feltalgo.errors import ProtocolError, counted
+from feltalgo.errors import MISFITS, ProtocolError, counted
 from feltalgo.jobs.job import Job
 from feltalgo.protocol import archive
 from feltalgo.protocol.global_model import Unmasked, unmask
@@ -61,10 +61,22 @@ def run_rounds(
         # What the sites were sent counts, even if the state has been worked out anew since.
         sent = State.decrypt(order.state, order.state_key) if order.state else None
         try:
-            ask = rounds.send((_unmasked(round, key, salt_of(order.job.values, sent)), sent))
+            summed = _unmasked(round, key, salt_of(order.job.values, sent))
+            ask = next_ask(rounds, summed, sent, str(round.model))
         except StopIteration as end:
             return end.value
     raise AssertionError
+
+
+def next_ask(rounds: Rounds[Any], summed: Unmasked, sent: State | None, name: str) -> Ask:
+    """Give a plan the sum of its round. Anyone can seal to the analyst's key, so that may hold anything."""
+    try:
+        return rounds.send((summed, sent))
+    except MISFITS as error:
+        raise ProtocolError(
+            f"{name} does not hold what the job's learner needs. Train all sites with this release, and check any "
+            "plug-in."
+        ) from error
 
 
 def _train_and_sum(
