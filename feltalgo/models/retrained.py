@@ -81,8 +81,9 @@ def _check_inputs(final: Any, stored: Model) -> None:
     schema = stored.schema
     if type(final) is not type(stored.final_step()):
         raise _cannot_hold("other steps")
-    names = list(getattr(final, "feature_names_in_", schema.feature_names))
-    if getattr(final, "n_features_in_", None) != schema.n_features or names != schema.feature_names:
+    expected = schema.names if stored.is_bare else schema.feature_names
+    names = list(getattr(final, "feature_names_in_", expected))
+    if getattr(final, "n_features_in_", None) != schema.n_features or names != expected:
         raise _cannot_hold("other columns")
     if list(getattr(final, "classes_", ())) != list(schema.classes):
         raise _cannot_hold("other classes")

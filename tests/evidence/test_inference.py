@@ -83,7 +83,7 @@ def with_gaps(family):
     *_, source, target, features = FAMILIES[family]
     table, random = public(*source)[[*features, target]], np.random.default_rng(0)
     for name in (*features[:2], target):
-        table[name] = table[name].mask(random.random(len(table)) < 0.1)
+        table[name] = table[name].mask(random.random(len(table)) < 0.2)
     return table
 
 

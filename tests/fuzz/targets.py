@@ -19,6 +19,7 @@ from feltalgo.protocol.global_model import unmask
 from feltalgo.protocol.keys import PrivateKey
 from feltalgo.protocol.public_key import PublicKey
 from feltalgo.protocol.state import State
+from feltalgo.rounds.loop import next_ask
 from feltalgo.rounds.plans import Training
 from feltalgo.site import policy_file
 from feltalgo.site.pack import open_dataset
@@ -147,7 +148,7 @@ def runs(folder):
         for one in own:
             model = _resealed_model(random, one.model, changer) if one is changed else one.model
             try:
-                asks.send((unmask(io.BytesIO(model), ANALYST, "model"), one.state))
+                next_ask(asks, unmask(io.BytesIO(model), ANALYST, "model"), one.state, "model")
             except StopIteration as end:
                 end.value.dumps()
                 return

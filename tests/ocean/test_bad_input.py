@@ -90,9 +90,8 @@ def test_what_is_wrong_with_the_federation_stops_the_run_before_any_job(world):
 
 def fixed_sites(world):
     """Two sites under the default policy."""
-    entry = world.publish_algorithms(world.write_policy(), "--open", nodes=[world.node])["allow_list_entry"]
-    rules = {"publisherTrustedAlgorithms": [entry]}
-    return [world.index_table(TABLE[start::2], compute=rules) for start in (0, 1)]
+    training = world.publish_algorithms(world.write_policy(), "--open", nodes=[world.node])["training"]
+    return [world.publish_table(TABLE[start::2], algorithm=training) for start in (0, 1)]
 
 
 @pytest.mark.parametrize("paid", [False, True])
