@@ -27,7 +27,9 @@ def run(args: Namespace) -> None:
     form = args.format or (ending if ending in _KINDS else "json")
     _KINDS[form].check(args.out)
     model = read_model(args.model, args.key)
-    _KINDS[form].write(args.out, model.dumps() if form == "json" else _foreign(model, form))
+    with saved.using(args.model):
+        content = model.dumps() if form == "json" else _foreign(model, form)
+    _KINDS[form].write(args.out, content)
     print(f"Wrote {args.out}.")
 
 

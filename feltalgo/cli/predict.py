@@ -20,12 +20,11 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     saved.keep_inputs(args.out, args.model, args.table, args.key)
     outputs.PREDICTIONS.check(args.out)
-    model = read_model(args.model, args.key)
+    model, options = read_model(args.model, args.key), reading.options(args)
     # A bad cell may be in the last row, so nothing is shown until all are done.
     with outputs.PREDICTIONS.writing(args.out) if args.out else tempfile.TemporaryFile() as out:
-        notes = write_predictions(
-            model, args.table, reading.options(args), out, probabilities=args.probabilities
-        )
+        with saved.using(args.model):
+            notes = write_predictions(model, args.table, options, out, probabilities=args.probabilities)
         if not args.out:
             out.seek(0)
             shutil.copyfileobj(out, sys.stdout.buffer)

@@ -2,8 +2,10 @@
 
 import os
 from argparse import ArgumentParser
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from feltalgo.errors import FeltError
+from feltalgo.errors import MISFITS, FeltError, ProtocolError
 
 
 def configure(parser: ArgumentParser, also: str = "") -> None:
@@ -11,6 +13,15 @@ def configure(parser: ArgumentParser, also: str = "") -> None:
     parser.add_argument(
         "--key", metavar="FILE", help="the analyst's key, for a global model; default: your own"
     )
+
+
+@contextmanager
+def using(path: str) -> Iterator[None]:
+    """A model's file may have been edited, so that its parts read well but do not fit together."""
+    try:
+        yield
+    except (*MISFITS, NotImplementedError) as error:
+        raise ProtocolError(f"The model in {path} is not as feltalgo wrote it. Export it again.") from error
 
 
 def keep_inputs(out: str | None, *inputs: str | None) -> None:

@@ -7,7 +7,7 @@ from feltalgo.analyst.loading import read_model
 from feltalgo.cli import saved
 from feltalgo.cli.explain import explain
 from feltalgo.documents import MAX_FILE_BYTES
-from feltalgo.errors import FeltError, ProtocolError
+from feltalgo.errors import FeltError
 from feltalgo.report.contents import shown
 from feltalgo.report.page import page
 from feltalgo.report.text import lines
@@ -28,12 +28,8 @@ def run(args: Namespace) -> None:
         return
     outputs.REPORT.check(args.html)
     model = read_model(args.model, args.key)
-    try:
+    with saved.using(args.model):
         text, html = "\n".join(lines(model)), args.html and page(model)
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
-        raise ProtocolError(
-            f"The report in {args.model} is not as feltalgo wrote it. Export the model again."
-        ) from None
     if args.html:
         outputs.REPORT.write(args.html, html.encode())
         text += f"\n\nWrote {args.html}."

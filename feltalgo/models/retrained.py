@@ -140,7 +140,7 @@ def _predicts_alike(model: Model, final: Any, stored: Model) -> bool:
         return True
     rows = np.abs(np.random.default_rng(0).normal(size=(8, model.schema.n_features)))
     wanted, found = _outputs(final, rows), _outputs(model.final_step(), rows)
-    if hasattr(final, "predict") and np.shape(wanted.get("predict")) != (len(rows),):
+    if hasattr(final, "predict") and np.shape(wanted.get("predict", ())) != (len(rows),):
         return False
     return bool(wanted) and all(name in found and _are_close(found[name], wanted[name]) for name in wanted)
 

@@ -186,8 +186,8 @@ def test_the_manuals_own_learner_predicts_as_the_original(export):
 
 @pytest.mark.usefixtures("installed")
 def test_an_estimator_with_no_onnx_form_is_refused_by_name(export, capfd, monkeypatch):
-    model = run(job("MultinomialNB", "target"), cut(bundled("wine")))
     monkeypatch.setattr("my_learners.MultinomialNB.estimator", "sklearn.naive_bayes.ComplementNB")
+    model = run(job("MultinomialNB", "target"), cut(bundled("wine")))
     assert not export(model, "model.onnx").exists()
     assert "ComplementNB has no ONNX form" in capfd.readouterr().err
     assert export(model, "model.skops").exists()

@@ -1,4 +1,5 @@
 import io
+import json
 import pickle
 import tarfile
 
@@ -149,6 +150,20 @@ def test_bad_input_leaves_no_output(birds, mass, predict, tmp_path):
     assert "predicts nothing" in predict(run(job("Summary"), cut(birds)), birds)
     with pytest.raises(TableError, match="features in order"):
         mass.predict(birds.to_numpy())
+
+
+@pytest.mark.parametrize(
+    "command", [["predict", "rows.csv", "--out", "out"], ["export", "--out", "out.skops"]]
+)
+def test_an_edited_model_gets_one_line_and_no_output(command, birds, mass, tmp_path, capfd, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    birds.to_csv("rows.csv", index=False)
+    feltalgo.save_model(mass, "model.json")
+    stored = json.loads((tmp_path / "model.json").read_text())
+    stored["schema"]["columns"][0]["levels"] += ["Adelie"]
+    (tmp_path / "model.json").write_text(json.dumps(stored))
+    assert main([command[0], "model.json", *command[1:]]) == 1
+    assert "not as feltalgo wrote it" in capfd.readouterr().err and not list(tmp_path.glob("out*"))
 
 
 def test_export_makes_a_global_model_stand_alone(by_hand, tmp_path):
