@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -25,6 +25,11 @@ def blaming(party: str, more: str = "") -> Iterator[None]:
         blamed = type(error).__new__(type(error), f"{party}: {error}{more}")
         vars(blamed).update(vars(error))
         raise blamed from None
+
+
+def policy_for(folder: RunFolder, policy: Policy) -> Policy:
+    """What a policy allows in this run. In the first release it had floors, but no level of fixed sums."""
+    return replace(policy, weights=True) if folder.is_version_1 and policy.version == 1 else policy
 
 
 @dataclass(frozen=True)
