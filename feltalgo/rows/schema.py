@@ -162,18 +162,6 @@ class Schema:
     def unscaled(self) -> "Schema":
         return replace(self, columns=tuple(replace(c, centre=0.0, spread=1.0) for c in self.columns))
 
-    def features_in(self, other: "Schema") -> NDArray[np.int64]:
-        """Where each of our features stands in a schema that has them all, perhaps in another order."""
-        places = {feature: place for place, feature in enumerate(other._features())}
-        return np.array([places[feature] for feature in self._features()], np.int64)
-
-    def _features(self) -> list[tuple[str, Label]]:
-        return [
-            (column_key(column.name), level)
-            for column in self.columns
-            for level in (self.coded_levels(column) if column.kind == "category" else [None])
-        ]
-
     def level_positions(self, i: int, labels: Sequence[Label], *, unseen: bool = False) -> NDArray[np.int64]:
         """Where labels stand among the levels of column i. One that is not listed is refused, or else at -1."""
         found = np.array([self._lookups[i].find(label) for label in labels], np.int64)

@@ -18,6 +18,7 @@ from feltalgo.protocol import ring
 from feltalgo.protocol.state import State
 from feltalgo.protocol.update import Scheme
 from feltalgo.rows.encoding import Encoding
+from feltalgo.rows.feature_order import places_in
 from feltalgo.rows.one_hot import batches
 from feltalgo.rows.schema import Schema, find_columns
 from feltalgo.site.offered import OfferedColumns
@@ -102,7 +103,7 @@ def _send_scores(site: LinkedSite, out: BinaryIO) -> None:
     columns = OfferedColumns(site.table, site.policy, names, kinds=kinds, words=words, version=own.version)
     cells = cells_at(columns, positions, site.people.n_rows)
 
-    encoding, features = Encoding(own, columns.label, unseen=True), own.features_in(schema)
+    encoding, features = Encoding(own, columns.label, unseen=True), places_in(own, schema)
     for start in range(0, len(cells), ROWS_IN_A_PART):
         part = cells[start : start + ROWS_IN_A_PART]
         encoded = (encoding.dense(part[rows]) for rows in batches(len(part), own.n_features))

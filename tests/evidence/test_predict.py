@@ -1,4 +1,5 @@
 import io
+import json
 import pickle
 import tarfile
 
@@ -25,7 +26,8 @@ def by_pandas(birds, rows):
     for name in birds.columns.drop("body_mass_g"):
         if name in ("species", "island", "sex", "year"):
             columns += [rows[name] == level for level in sorted(birds[name].dropna().unique())]
-            columns += [rows[name].isna()] * bool(birds[name].isna().any())
+            if birds[name].isna().any():
+                columns.append(rows[name].isna())
         else:
             new, old = (
                 (t[name] - pd.Timestamp(0)).dt.days if name == "seen" else t[name].astype(float)
@@ -39,9 +41,10 @@ def by_pandas(birds, rows):
 def predict(tmp_path, capfd):
     def call(model, table, *flags, **saving):
         feltalgo.save_model(model, tmp_path / "model.json")
+        paths = [tmp_path / "model.json"]
         if table is not None:
-            table.to_csv(tmp_path / "rows.csv", index=False, **saving)
-        paths = [tmp_path / "model.json", *[tmp_path / "rows.csv"] * (table is not None)]
+            paths.append(tmp_path / "rows.csv")
+            table.to_csv(paths[-1], index=False, **saving)
         code = main(["predict", *map(str, [*paths, *flags])])
         out, err = capfd.readouterr()
         if code:
@@ -147,6 +150,20 @@ def test_bad_input_leaves_no_output(birds, mass, predict, tmp_path):
     assert "predicts nothing" in predict(run(job("Summary"), cut(birds)), birds)
     with pytest.raises(TableError, match="features in order"):
         mass.predict(birds.to_numpy())
+
+
+@pytest.mark.parametrize(
+    "command", [["predict", "rows.csv", "--out", "out"], ["export", "--out", "out.skops"]]
+)
+def test_an_edited_model_gets_one_line_and_no_output(command, birds, mass, tmp_path, capfd, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    birds.to_csv("rows.csv", index=False)
+    feltalgo.save_model(mass, "model.json")
+    stored = json.loads((tmp_path / "model.json").read_text())
+    stored["schema"]["columns"][0]["levels"] += ["Adelie"]
+    (tmp_path / "model.json").write_text(json.dumps(stored))
+    assert main([command[0], "model.json", *command[1:]]) == 1
+    assert "not as feltalgo wrote it" in capfd.readouterr().err and not list(tmp_path.glob("out*"))
 
 
 def test_export_makes_a_global_model_stand_alone(by_hand, tmp_path):
