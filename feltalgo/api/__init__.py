@@ -10,6 +10,7 @@ from feltalgo.api.vertical import are_joint_moments, discover, join, predict_joi
 from feltalgo.files import PathLike
 from feltalgo.jobs.job import Job
 from feltalgo.models.standalone import Model
+from feltalgo.rounds.local import LocalSites
 from feltalgo.rounds.parties import Progress, Sites
 from feltalgo.rounds.plans import Scoring, Training
 from feltalgo.tables.per_table import Read
@@ -128,7 +129,8 @@ def evaluate(
 
 def train_model(job: Job, sites: Sequence[Any], options: Options) -> Model:
     def plan(job: Job, at: Sites) -> Training:
-        return Training(job, weights=all(policy.weights for policy in at.policies()))
+        weights = all(policy.weights for policy in at.policies())
+        return Training(job, weights=weights, may_cost=not isinstance(at, LocalSites))
 
     outputs.MODEL.check(options.out)
     if job.vertical is None and not are_joint_moments(sites):

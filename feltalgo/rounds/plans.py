@@ -22,6 +22,8 @@ from feltalgo.rows.schema import Schema
 from feltalgo.sums.reading import from_ring
 
 _PURPOSES = {"open": "profile, and training if the sites need none", "fit": "training", "score": "scoring"}
+_MOST_PAID_ROUNDS = 12
+"""Of training, unless the job asks for more. A run needs funds for every round that it may take."""
 
 
 def _ask(step: str, schema: Schema | None = None, request: Request | None = None, **more: Any) -> Ask:
@@ -81,7 +83,7 @@ class Training:
     one, their answer counts, and no round is spent on the profile.
     """
 
-    def __init__(self, job: Job, *, weights: bool) -> None:
+    def __init__(self, job: Job, *, weights: bool, may_cost: bool = False) -> None:
         """`weights` says whether all sites accept them. Without, there is one round of training."""
         if job.round or job.state:
             raise JobError('"round" and "state" are for `feltalgo run` to set. Remove them from the job.')
@@ -91,6 +93,8 @@ class Training:
         self._weights, self._most_training = weights, 1
         if weights and model.rounds > 1 and not job.fits_locally:
             self._most_training = job.rounds or learner_for(job).most_rounds()
+            if may_cost and not job.rounds and not job.plugin:
+                self._most_training = min(self._most_training, _MOST_PAID_ROUNDS)
         self.most_rounds = min(job.rounds or MAX_ROUNDS, 1 + self._most_training + n_scoring)
         self._before_scoring = self.most_rounds - n_scoring
         if self._before_scoring < (2 if job.keeps_gaps else 1):
