@@ -50,7 +50,7 @@ _REGRESSOR = replace(_REGRESSOR, options=("method", "cross_validate", "inference
 _BY_CLASS = Entry("classification", "class variances", "classifiers.Classifier", vertical=True)
 _LINEAR_BY_CLASS = replace(_BY_CLASS, query="class moments", options=("method",))
 _GLM = Entry(
-    "regression", "moments", "", later_query="loss", rounds=12, options=("method", "inference"), alpha=1.0
+    "regression", "moments", "", later_query="loss", rounds=30, options=("method", "inference"), alpha=1.0
 )
 _NETWORK = Entry(
     "classification",
