@@ -12,6 +12,7 @@ from feltalgo.protocol.global_model import Summed, Unmasked
 from feltalgo.protocol.ring import Floats
 from feltalgo.queries.base import Query, Request
 from feltalgo.queries.choice import query_for
+from feltalgo.rows.feature_order import places_in
 from feltalgo.rows.labels import POOLED_FLOOR
 from feltalgo.rows.schema import Schema
 from feltalgo.sums.reading import from_ring, reordered, rescaled
@@ -59,7 +60,7 @@ def decode(
             'leave it out. Use `feltalgo run` with more rounds, or list the "categories" or "classes" in the job.'
         )
     if profile and query.any_order:
-        sums = dict(reordered(sums, schema.features_in(sent), sent.n_features))
+        sums = dict(reordered(sums, places_in(schema, sent), sent.n_features))
     if schema.scaling and query.scaled_afterwards and "local/loss" not in sums:
         sums = dict(rescaled(sums, *schema.scaling))
     answer = Answer(schema, sums, request)

@@ -63,10 +63,7 @@ class PooledProfile:
         if self.with_rare_levels:
             notes.append(rare_levels_note(self.with_rare_levels))
         if self.has_rare_classes:
-            notes.append(
-                f"A class of {quoted(self.schema.target)} has fewer than {POOLED_FLOOR} rows at all sites together, so "
-                'those rows are left out. To keep it, list the "classes" in the job.'
-            )
+            notes.append(rare_class_note(self.schema.target))
         remedy = (
             'If some are one level, say so with --same-level COLUMN LEVEL AS, or "same_levels" in the job.'
         )
@@ -89,11 +86,11 @@ class PooledProfile:
         found = {}
         for column in self.schema.columns:
             if part := self._bulks.get(column_key(column.name)):
-                sums = from_ring(part)
-                (n_middles, middles), (n_spreads, octaves) = sums["middle"], sums["spread"]
-                middle = middles / max(n_middles, 1)
-                spread = 2.0 ** (octaves / n_spreads) if n_spreads else abs(middle) or 1.0
-                if n_middles and column.spread > 32 * spread:
+                n_sites, weight, weighted_middle = from_ring(part)["bulk"]
+                middle, spread = (weighted_middle / weight, n_sites / weight) if weight > 0 else (0.0, 1.0)
+                if column.spread > 2**26:  # Beyond this, the usual grid would not keep 0 and 1 apart.
+                    spread = min(spread, 1.0)
+                if column.spread > 32 * spread:
                     found[column.name] = [middle, spread]
         return Request(found) if found else None
 
@@ -128,7 +125,7 @@ class PooledProfile:
             target,
             self._classes(target, own) if is_classifier else (),
             job.drop_first,
-            has_gaps,
+            bool(has_gaps),
             first.get("named", BOOLEAN),
             _scaling(from_ring(self._columns[column_key(target)])["values"]) if has_scaled_target else None,
             job.same_levels.get(column_key(target), ()) if is_classifier else (),
@@ -235,6 +232,13 @@ def rare_levels_note(names: list[str]) -> str:
     return (
         f"A level of {listed(names)} has fewer than {POOLED_FLOOR} rows at all sites together, so it is not named and "
         'has no feature. To keep it, list the levels under "categories" in the job.'
+    )
+
+
+def rare_class_note(target: str | None) -> str:
+    return (
+        f"A class of {quoted(target)} has fewer than {POOLED_FLOOR} rows at all sites together, so "
+        'those rows are left out. To keep it, list the "classes" in the job.'
     )
 
 

@@ -1,11 +1,12 @@
 """A model's features from a table of raw columns, by the very schema that the sites trained on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from feltalgo.errors import TableError, counted, quoted
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.cells import Cells
 from feltalgo.rows.encoding import Encoding
+from feltalgo.rows.labels import words_of
 from feltalgo.rows.one_hot import batches
 from feltalgo.rows.schema import Column, Schema, find_columns
 from feltalgo.tables import Table
@@ -16,15 +17,7 @@ class Features:
 
     def __init__(self, table: Table, schema: Schema, *, keep_gaps: bool = False) -> None:
         columns = dict(zip(_names(table, schema), schema.columns, strict=True))
-        # A few rows cannot be trusted to show a column's kind.
-        kinds = {name: column.kind for name, column in columns.items() if column.kind != "category"}
-        kinds |= {name: "text" for name, column in columns.items() if is_text(column)}
-        words = {
-            name: [str(level) for level in column.levels if level is not None]
-            for name, column in columns.items()
-        }
-        if schema.version == 1:
-            words = {}
+        kinds, words = reading_for(columns, schema.version)
         self._cells = Cells(table, list(columns), kinds, words=words, limited=False, version=schema.version)
         self._encoding = Encoding(
             schema, self._cells.label, unseen=True, keep_gaps=keep_gaps, gap_error=_trained_on_no_gaps
@@ -38,11 +31,25 @@ class Features:
 
     def notes(self) -> list[str]:
         """After the last batch: by column, how many cells held a level that the model does not know."""
-        return [
-            f"Column {quoted(name)} has {counted(n_cells, 'cell')} with a level that the model does not know, which "
-            "sets no feature."
-            for name, n_cells in self._encoding.n_unknown.items()
-        ]
+        return unknown_level_notes(self._encoding.n_unknown)
+
+
+def reading_for(columns: Mapping[str, Column], version: int) -> tuple[dict[str, str], dict[str, list[str]]]:
+    """The `kinds` and `words` with which `Cells` reads a model's columns, by the table's names for them."""
+    # A few rows cannot be trusted to show a column's kind.
+    kinds = {name: column.kind for name, column in columns.items() if column.kind != "category"}
+    kinds |= {name: "text" for name, column in columns.items() if is_text(column)}
+    if version == 1:
+        return kinds, {}
+    return kinds, {name: words_of(column.levels, column.same) for name, column in columns.items()}
+
+
+def unknown_level_notes(n_unknown: Mapping[str, int]) -> list[str]:
+    return [
+        f"Column {quoted(name)} has {counted(n_cells, 'cell')} with a level that the model does not know, which "
+        "sets no feature."
+        for name, n_cells in n_unknown.items()
+    ]
 
 
 def _trained_on_no_gaps(name: str) -> TableError:
@@ -59,8 +66,9 @@ def _names(table: Table, schema: Schema) -> list[str]:
         # A wider table is laid out as in training. If it might lack a target that stood before a feature,
         # that feature's place is in doubt.
         places = [table.names.index(name) for name in schema.names if name in table.names]
-        early = schema.target in table.names[: max(places, default=0)]
-        if len(places) == len(schema.columns) and (not early or len(table.names) == len(places) + 1):
+        target_is_early = schema.target in table.names[: max(places, default=0)]
+        is_in_doubt = target_is_early and len(table.names) != len(places) + 1
+        if len(places) == len(schema.columns) and not is_in_doubt:
             return schema.names
     raise TableError(
         f"Without {'a header' if schema.named else 'names'} the model takes its {len(schema.columns)} features "

@@ -4,15 +4,18 @@ Each flag says that something is so at this site, and its sum at how many sites.
 or level a changed row had, since that would be one of its cells.
 """
 
+from collections.abc import Callable, Iterable
+
 import numpy as np
 
-from feltalgo.protocol.ring import Floats
+from feltalgo.protocol.ring import MAX_SITES, Floats
 from feltalgo.rows.schema import Schema
 from feltalgo.site.floors import Recoding
 from feltalgo.site.view import View
+from feltalgo.sums.census import Census
 from feltalgo.sums.layout import Sums, Tensor
 
-SMALLEST_OCTAVE, N_OCTAVES = -20, 64
+_SMALLEST_SIZE, _N_POWERS = 1e-5, 16
 _FEWEST_VALUES = 5
 
 
@@ -40,13 +43,16 @@ def notes(view: View, schema: Schema) -> Sums:
         "recoded": [place in recoded for place in places],
         "isolating": [place in view.isolating for place in places],
         "sentinel": np.zeros(len(places)),
-        "magnitudes": np.zeros((len(places), N_OCTAVES)),
+        "magnitudes": np.zeros((len(places), _N_POWERS)),
     }
+
+    def blocks() -> Iterable[Floats]:
+        return (block.cells for block in view.rows())
+
     for i, (name, place) in enumerate(zip(view.selection.names, places, strict=True)):
         if name not in view.selection.categories and view.columns.kinds[place] == "number":
-            values = census.sampled(place)
-            flags["magnitudes"][i] = _magnitude(values, view.min_count)
-            flags["sentinel"][i] = _has_sentinel(values, census.low[place], census.high[place])
+            flags["magnitudes"][i] = _magnitude(census.sampled(place), view.min_count)
+            flags["sentinel"][i] = has_sentinel(census, place, blocks, view.min_count)
     return {
         **{name: Tensor(np.array(values, float), narrow=True) for name, values in flags.items()},
         "n_left_out": len(view.left_out),
@@ -84,27 +90,35 @@ def _outcome(view: View, schema: Schema) -> Sums:
 
 
 def _most_cells(view: View, recoding: Recoding) -> int:
-    """A bound, since an exact count would tell how many rows hold a rare value."""
-    return recoding.n_gaps + len(recoding.values) * (view.columns.policy.min_count - 1)
+    return recoding.most_cells(view.columns.policy.min_count)
 
 
 def _magnitude(values: Floats, min_count: int) -> Floats:
-    """A vote for the power of two of a column's usual size."""
-    vote, sizes = np.zeros(N_OCTAVES), np.sort(np.abs(values[values != 0]))
+    """A vote for a column's usual size, in steps of half a power of ten.
+
+    There is an entry for each power. Its whole part counts the lower half, and its fraction the upper.
+    """
+    vote, sizes = np.zeros(_N_POWERS), np.sort(np.abs(values[values != 0]))
     if len(sizes) >= max(2 * min_count, _FEWEST_VALUES):
-        vote[int(np.clip(np.log2(sizes[len(sizes) // 2]) - SMALLEST_OCTAVE, 0, N_OCTAVES - 1))] = 1
+        power = np.clip(np.log10(sizes[len(sizes) // 2] / _SMALLEST_SIZE), 0, _N_POWERS - 0.1)
+        vote[int(power)] = 1 if power % 1 < 0.5 else 1 / MAX_SITES
     return vote
 
 
-def _has_sentinel(values: Floats, low: float, high: float) -> bool:
+def has_sentinel(census: Census, place: int, blocks: Callable[[], Iterable[Floats]], min_count: int) -> bool:
     """Whether a column's lowest or highest value looks like a code for a gap, such as -999."""
+    values, low, high = census.sampled(place), census.low[place], census.high[place]
     others = values[(values != low) & (values != high)]
     if len(others) < _FEWEST_VALUES or others[0] == others[-1]:
         return False
     for extreme, distance in ((low, others[0] - low), (high, high - others[-1])):
         digits = f"{abs(extreme):f}".rstrip("0").replace(".", "")
         is_code = len(set(digits[:-1] or digits)) == 1 and digits[0] in "789" and digits[-1] in "789"
-        is_repeated = extreme != 0 and np.count_nonzero(values == extreme) > 1
-        if distance > (others[-1] - others[0]) * (0.5 if is_code else 5) and (is_code or is_repeated):
+        if distance <= (others[-1] - others[0]) * (0.5 if is_code else 5):
+            continue
+        if extreme != 0 and np.count_nonzero(values == extreme) > 1:
+            return True
+        # Under floors, a note on a value that one row holds would give away that row's cell.
+        if is_code and (min_count == 1 or sum(np.sum(cells[:, place] == extreme) for cells in blocks()) > 1):
             return True
     return False

@@ -12,6 +12,7 @@ from feltalgo.errors import JobError
 from feltalgo.estimators.build import build, layer_attributes, layers_of
 from feltalgo.jobs.job import Job
 from feltalgo.protocol.ring import Floats
+from feltalgo.rows.feature_order import places_in
 from feltalgo.rows.schema import Schema
 from feltalgo.tables.names import column_key
 
@@ -52,7 +53,7 @@ class Network:
             reach = np.sqrt((2 if self._job.params.get("activation") == "logistic" else 6) / sum(shape))
             tensors += [random.uniform(-reach, reach, shape), random.uniform(-reach, reach, shape[1])]
         by_key = sorted(self._schema.columns, key=lambda column: column_key(column.name))
-        order = self._schema.features_in(replace(self._schema, columns=tuple(by_key)))
+        order = places_in(self._schema, replace(self._schema, columns=tuple(by_key)))
         return flat([tensors[0][order], *tensors[1:]])
 
     def attributes(self, tensors: Sequence[Floats], rows_seen: float) -> dict[str, Any]:

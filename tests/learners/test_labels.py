@@ -44,7 +44,9 @@ def test_yes_and_no_are_one_coding_across_sites(tmp_path, other, policy):
     assert classifier.theta_[:, 1] == pytest.approx([0, 10], abs=0.6)
 
 
-@pytest.mark.parametrize(("first", "second"), [(["N", "S"], ["0", "x", "z"]), (["no", "yes"], ["1", "2", "x", "w", "z"])])
+@pytest.mark.parametrize(
+    ("first", "second"), [(["N", "S"], ["0", "x", "z"]), (["no", "yes"], ["1", "2", "x", "w", "z"])]
+)
 def test_n_beside_s_and_1_beside_2_are_no_answers(tmp_path, first, second):
     model = run(job("Ridge", "y"), sites(tmp_path, first, second))
     assert len(model.report_["features"]) == 1 + len(first) + len(second)

@@ -14,10 +14,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import feltalgo
-from feltalgo.site.pack import pack
 from feltalgo.protocol.global_model import unmask
-from feltalgo.protocol.seal import Opened
+from feltalgo.protocol.opening import Opened
 from feltalgo.protocol.state import KEY_VARIABLE, State
+from feltalgo.site.packing import pack
 from tests import support
 
 
@@ -67,8 +67,9 @@ def policies(sites, target, key=None, rules=None, **more):
 class Federation:
     """Packed tables under their policies, with each round's state made by hand as any analyst could."""
 
-    def __init__(self, by_hand, sites, target, model="Ridge", **more):
+    def __init__(self, by_hand, sites, target, model="Ridge", read=None, **more):
         self.hand, self.link_key = by_hand, os.urandom(32)
+        self.read = read or feltalgo.ReadOptions()
         self.tables = [self.pack(site) for site in sites]
         self.policies = policies(sites, target, by_hand.aggregator.public, **more)
         features = [name for site in sites for name in site.columns if name not in ("id", target)]
@@ -77,7 +78,7 @@ class Federation:
 
     def pack(self, table, link_key=None):
         folder = self.hand.folder({"table.csv": table})
-        pack(folder / "table.csv", folder / "packed", feltalgo.ReadOptions(), link_key or self.link_key)
+        pack(folder / "table.csv", folder / "packed", self.read, link_key or self.link_key)
         return folder / "packed"
 
     def train(self, site, **state):
@@ -100,7 +101,7 @@ class Federation:
 
     def match(self):
         """The state of the second round."""
-        self.reply = json.loads(self.summed(self.updates()).parts[0].names[0])
+        self.reply = json.loads(self.summed(self.updates()).reply)
         return {"step": "cross", "list": self.reply["list"]}
 
     def as_aggregator(self, update):
