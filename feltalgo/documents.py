@@ -76,7 +76,7 @@ class Document:
     """A JSON object whose values are checked as they are taken. No message quotes a value."""
 
     def __init__(self, values: Any, what: str, error: type[FeltError], remedy: str = "Correct it.") -> None:
-        self.what, self._error, self._remedy = what, error, remedy
+        self.what, self.error, self._remedy = what, error, remedy
         if not isinstance(values, dict):
             raise self.fault("must be a JSON object")
         self.values: dict[str, Any] = values
@@ -102,7 +102,7 @@ class Document:
         return cls(values, what, error, remedy)
 
     def fault(self, cause: str) -> FeltError:
-        return self._error(f"{self.what} {cause}. {self._remedy}")
+        return self.error(f"{self.what} {cause}. {self._remedy}")
 
     def get(self, key: str, rule: Rule, default: Any = _REQUIRED) -> Any:
         """The value of `key`. Where there is a default, null counts as absent."""
@@ -114,17 +114,7 @@ class Document:
         return value
 
     def inner(self, values: Any) -> "Document":
-        return Document(values, self.what, self._error, self._remedy)
-
-    def format_version(self, kind: str, newest: int) -> int:
-        """The version in a "format" such as feltalgo/policy/v1."""
-        found = self.values.get("format")
-        match = re.fullmatch(rf"feltalgo/{kind}/v(\d{{1,6}})", found) if isinstance(found, str) else None
-        if not match:
-            raise self.fault(f"is not in the format feltalgo/{kind}/v{newest}")
-        if not 1 <= int(match[1]) <= newest:
-            raise self._error(f"{self.what} has the unknown format version {match[1]}. Upgrade feltalgo.")
-        return int(match[1])
+        return Document(values, self.what, self.error, self._remedy)
 
     def allow_only(self, keys: Iterable[str]) -> None:
         known = list(keys)

@@ -20,6 +20,7 @@ LAYERS = [
     "errors cores",
     "files",
     "documents outputs",
+    "versions",
     "protocol tables",
     "rows",
     "sums jobs",

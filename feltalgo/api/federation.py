@@ -10,6 +10,7 @@ from feltalgo.analyst.loading import read_model
 from feltalgo.api.options import Options
 from feltalgo.api.parties import are_dids, local_parties, ocean_parties
 from feltalgo.errors import FeltError, JobError
+from feltalgo.jobs.changes import setting
 from feltalgo.jobs.job import Job
 from feltalgo.models.retrained import model_of
 from feltalgo.models.standalone import Model, save
@@ -66,7 +67,7 @@ def run_federation(
             aggregator = KeyHolder(holder, sites.names)
 
         def carry_out() -> Result:
-            plan = make_plan(job.setting("public_key", analyst.public), sites)
+            plan = make_plan(setting(job, "public_key", analyst.public), sites)
             # On a block's small products, BLAS's threads mostly wait for each other and for the reader's.
             with threadpool_limits(1, "blas"):
                 return run_rounds(

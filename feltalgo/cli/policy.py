@@ -57,13 +57,7 @@ def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("what a job may see", "Repeat a filter for each column.").add_argument
     add("--columns", action="extend", nargs="+", metavar="COLUMN", help="offer only these (default: all)")
     add("--drop", action="extend", nargs="+", metavar="COLUMN", help="never offer these")
-    add(
-        "--complete",
-        action="extend",
-        nargs="+",
-        metavar="COLUMN",
-        help="show no job a row with a gap in these",
-    )
+    add("--complete", action="extend", nargs="+", metavar="COLUMN", help="hide rows with a gap in these")
     add(
         "--clip",
         action="append",

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from feltalgo.tables import per_table
+from feltalgo.tables import per_table, stored_options
 from feltalgo.tables.options import ReadOptions
 from feltalgo.tables.per_table import CommandOptions
 
@@ -42,7 +42,7 @@ def options(args: Namespace) -> ReadOptions:
     document: dict[str, Any] = {}
     for name, values in args.reading:
         document = per_table.with_flag(document, name, values)
-    return CommandOptions.from_json(document)
+    return stored_options.from_json(document, CommandOptions)
 
 
 def options_for_each(args: Namespace, tables: Sequence[str]) -> list[ReadOptions]:
@@ -55,7 +55,7 @@ def options_for_each(args: Namespace, tables: Sequence[str]) -> list[ReadOptions
         else:
             for site in sites:
                 documents[site] = per_table.with_flag(documents[site], name, values)
-    found = [CommandOptions.from_json(document) for document in documents]
+    found = [stored_options.from_json(document, CommandOptions) for document in documents]
     if len(tables) == 1:
         return list(found)
     return [replace(one, table=table) for one, table in zip(found, tables, strict=True)]

@@ -31,13 +31,7 @@ def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("a policy without a file").add_argument
     add("--weights", action="store_true", help="trust the analyst: answer every query exactly")
     add("--columns", action="extend", nargs="+", metavar="COLUMN", help="offer only these (default: all)")
-    add(
-        "--complete",
-        action="extend",
-        nargs="+",
-        metavar="COLUMN",
-        help="show no job a row with a gap in these",
-    )
+    add("--complete", action="extend", nargs="+", metavar="COLUMN", help="hide rows with a gap in these")
 
 
 def run(args: Namespace) -> None:

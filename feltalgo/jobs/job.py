@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
 from typing import Any
@@ -143,11 +143,6 @@ class Job:
         )
         parsed._check()
         return parsed
-
-    def setting(self, key: str, value: Any) -> "Job":
-        """The job with its "public_key", "scale" or "round" set."""
-        written = value.hex if isinstance(value, PublicKey) else value
-        return replace(self, values=self.values | {key: written}, **{key: value})
 
     @property
     def name(self) -> str:

@@ -14,6 +14,7 @@ from feltalgo.estimators.attributes import read_attributes
 from feltalgo.estimators.build import build
 from feltalgo.jobs.job import Job
 from feltalgo.rows.schema import Schema
+from feltalgo.versions import format_version
 
 VERSION = 2
 MAX_BYTES = 1 << 30
@@ -30,7 +31,7 @@ class Model:
     @classmethod
     def parse(cls, raw: bytes, name: str) -> "Model":
         model = Document.parse(raw, name, ProtocolError, "Give a model that feltalgo wrote.")
-        model.format_version("model", VERSION)
+        format_version(model, "model", VERSION)
         model.allow_only(["format", "job", "schema", "fitted", "report"])
         schema = Schema.read(model.inner(model.get("schema", OBJECT)))
         return cls(model.get("job", OBJECT), schema, read_attributes(model), model.get("report", OBJECT))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from feltalgo import files
 from feltalgo.errors import MISFITS, ProtocolError, counted
+from feltalgo.jobs.changes import setting
 from feltalgo.jobs.job import Job
 from feltalgo.protocol import archive
 from feltalgo.protocol.global_model import Unmasked, unmask
@@ -113,4 +114,4 @@ def _order(round: Round, job: Job, state: State | None) -> Order:
         encrypted, key = state.encrypt()
         files.write(path, encrypted)
         round.notes.set("state_key", key)
-    return Order(job.setting("round", round.number), path.read_bytes(), round.notes.get("state_key"))
+    return Order(setting(job, "round", round.number), path.read_bytes(), round.notes.get("state_key"))

@@ -9,8 +9,9 @@ from feltalgo.analyst.decoding import decode, first_profile
 from feltalgo.analyst.notes import Notes
 from feltalgo.analyst.outcome import first_fit, make_model, next_fit
 from feltalgo.analyst.profile import parts_of
-from feltalgo.errors import JobError
+from feltalgo.errors import JobError, listed
 from feltalgo.estimators.attributes import plain
+from feltalgo.jobs.changes import setting
 from feltalgo.jobs.job import MAX_ROUNDS, Job
 from feltalgo.learners.built_in import learner_for
 from feltalgo.models.standalone import Model
@@ -57,7 +58,10 @@ def _scores(summed: Unmasked, model: Model, job: Job, rows: str) -> dict[str, An
         found = scores.of_classifier(total, schema.classes, model.report.get("positive_class"), job.evaluate)
     else:
         found = scores.of_regressor(total, job.evaluate)
-    if warnings := found.pop("warnings", []) + notes.report(job, schema)["warnings"]:
+    warnings = found.pop("warnings", []) + notes.report(job, schema)["warnings"]
+    if unknown := notes.flagged("unknown"):
+        warnings.append(f"Some scored rows have a level of {listed(unknown)} that the model does not know.")
+    if warnings:
         found["warnings"] = warnings
     return plain({"rows": rows, "n_sites": notes.n_sites, **found})
 
@@ -100,7 +104,7 @@ class Training:
         if self._before_scoring < (2 if job.keeps_gaps else 1):
             raise JobError('This job needs at least 2 rounds. Raise "rounds", or leave it out.')
         scales = job.keeps_gaps or (model.scale and job.scale is None and self._before_scoring > 1)
-        self.job = job.setting("scale", True) if scales else job
+        self.job = setting(job, "scale", True) if scales else job
 
     def rounds(self) -> Rounds[Model]:
         job = self.job

@@ -80,11 +80,12 @@ class FixedView(View):
                     f"can leave them out for all jobs with --complete {quoted(name)}, or allow --weights.{otherwise}"
                 )
             is_coded = name in selection.categories and not self.columns.is_category[place]
-            if is_coded and (place not in self._sums.design.levels or table.spells_a_number_twice(name)):
+            has_twins = is_coded and table.spells_a_number_twice(name, selection.words(job)[name])
+            if has_twins or (is_coded and place not in self._sums.design.levels):
                 otherwise = " If it is a measurement, use a regressor." if name == selection.target else ""
                 raise PolicyError(
-                    f"Column {quoted(name)} is a number with rare or many values, which fixed sums do not give "
-                    f"as a category. Its owner can pack it with --text, or allow --weights.{otherwise}"
+                    f"Column {quoted(name)} is a number with rare or many values, or codes that only text tells "
+                    f"apart. For a category, its owner can pack it with --text, or allow --weights.{otherwise}"
                 )
 
     def _features(self, design: Design, schema: Schema) -> list[Feature]:

@@ -4,6 +4,7 @@ Each flag says that something is so at this site, and its sum at how many sites.
 or level a changed row had, since that would be one of its cells.
 """
 
+import re
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -17,6 +18,9 @@ from feltalgo.sums.layout import Sums, Tensor
 
 _SMALLEST_SIZE, _N_POWERS = 1e-5, 16
 _FEWEST_VALUES = 5
+_NINES = [int(digit * n + last) for digit in "789" for last in "789" for n in range(1, 9)]
+_CODES = np.array([*_NINES, *np.negative(_NINES), -25567, 2932896])
+"""Usual codes for a gap. The last two are the dates 1900-01-01 and 9999-12-31."""
 
 
 def counts(view: View) -> dict[str, float]:
@@ -43,6 +47,7 @@ def notes(view: View, schema: Schema) -> Sums:
         "recoded": [place in recoded for place in places],
         "isolating": [place in view.isolating for place in places],
         "sentinel": np.zeros(len(places)),
+        "unknown": np.zeros(len(places)),
         "magnitudes": np.zeros((len(places), _N_POWERS)),
     }
 
@@ -50,9 +55,12 @@ def notes(view: View, schema: Schema) -> Sums:
         return (block.cells for block in view.rows())
 
     for i, (name, place) in enumerate(zip(view.selection.names, places, strict=True)):
-        if name not in view.selection.categories and view.columns.kinds[place] == "number":
-            flags["magnitudes"][i] = _magnitude(census.sampled(place), view.min_count)
+        if name not in view.selection.categories:
             flags["sentinel"][i] = has_sentinel(census, place, blocks, view.min_count)
+            if view.columns.kinds[place] == "number":
+                flags["magnitudes"][i] = _magnitude(census.sampled(place), view.min_count)
+        elif name in view.selection.features:
+            flags["unknown"][i] = -1 in schema.level_positions(i, list(view.level_counts(i)), unseen=True)
     return {
         **{name: Tensor(np.array(values, float), narrow=True) for name, values in flags.items()},
         "n_left_out": len(view.left_out),
@@ -108,17 +116,26 @@ def _magnitude(values: Floats, min_count: int) -> Floats:
 def has_sentinel(census: Census, place: int, blocks: Callable[[], Iterable[Floats]], min_count: int) -> bool:
     """Whether a column's lowest or highest value looks like a code for a gap, such as -999."""
     values, low, high = census.sampled(place), census.low[place], census.high[place]
-    others = values[(values != low) & (values != high)]
-    if len(others) < _FEWEST_VALUES or others[0] == others[-1]:
-        return False
-    for extreme, distance in ((low, others[0] - low), (high, high - others[-1])):
+    for extreme in (low, high):
         digits = f"{abs(extreme):f}".rstrip("0").replace(".", "")
-        is_code = len(set(digits[:-1] or digits)) == 1 and digits[0] in "789" and digits[-1] in "789"
-        if distance <= (others[-1] - others[0]) * (0.5 if is_code else 5):
-            continue
-        if extreme != 0 and np.count_nonzero(values == extreme) > 1:
+        is_code = extreme in _CODES or re.fullmatch(r"(7*|8*|9*)[789]", digits) is not None
+        # The other extreme may be wild too, and there may be several codes.
+        inner = values[(values != low) & (values != high)]
+        plain = values[(values != extreme) & ~np.isin(values, _CODES)]
+        is_far = _distance(extreme, inner) > (0.5 if is_code else 5) or _distance(extreme, plain) > 5
+        if extreme in _CODES and not 0 < extreme < 999 and (plain == plain[:1]).all():
+            is_far = True  # The column holds hardly anything but codes.
+        if is_far and extreme != 0 and np.count_nonzero(values == extreme) > 1:
             return True
         # Under floors, a note on a value that one row holds would give away that row's cell.
-        if is_code and (min_count == 1 or sum(np.sum(cells[:, place] == extreme) for cells in blocks()) > 1):
+        counts = (np.count_nonzero(cells[:, place] == extreme) for cells in blocks())
+        if is_far and is_code and (min_count == 1 or sum(counts) > 1):
             return True
     return False
+
+
+def _distance(value: float, others: Floats) -> float:
+    """How far a value lies outside some sorted ones, in units of their range. It is 0 if they have none."""
+    if len(others) < _FEWEST_VALUES or others[0] == others[-1]:
+        return 0
+    return max(others[0] - value, value - others[-1]) / (others[-1] - others[0])

@@ -42,8 +42,9 @@ class OfferedColumns:
         for name in names:
             policy.check_column(name)
         # Labels that are strings or codes stay so, even if they look like numbers.
-        codes = [
-            name for name in categories if table.is_stored_as_text(name) or table.spells_a_number_twice(name)
+        codes = [name for name in categories if table.is_stored_as_text(name)]
+        codes += [
+            name for name in categories if table.spells_a_number_twice(name, (words or {}).get(name, ()))
         ]
         forced = kinds or dict.fromkeys(codes, "text")
         self._cells = Cells(table, names, forced, words=words, version=version)

@@ -1,4 +1,4 @@
-"""A packed table: the table's file behind a header with its owner's reading options and secret keys."""
+"""A site's table, plain or packed with its owner's reading options and secret keys."""
 
 import os
 from dataclasses import dataclass, field
@@ -6,7 +6,6 @@ from typing import Any
 
 from nacl.signing import SigningKey
 
-from feltalgo.documents import HEX32, OBJECT, Document
 from feltalgo.errors import TableError
 from feltalgo.protocol import framing
 from feltalgo.tables import ReadOptions, Table, open_table
@@ -35,15 +34,6 @@ def open_dataset(source: Any, options: ReadOptions | None = None) -> Dataset:
     kind = framing.kind_of(source) if isinstance(source, str | os.PathLike) else None
     if kind is None:
         return Dataset(open_table(source, options or ReadOptions()))
-    with open(source, "rb") as file:
-        _, text = framing.read_start(file, "pack", "The table's file")
-        offset = file.tell()
-    header = Document.parse(text, "The packed table", TableError, "Its owner must pack it again.")
-    header.allow_only(["read", "signing_key", "link_key", "table_hash"])
-    link_key = header.get("link_key", HEX32, None)
-    return Dataset(
-        open_table(source, ReadOptions.from_json(header.get("read", OBJECT)), offset=offset),
-        SigningKey(bytes.fromhex(header.get("signing_key", HEX32))),
-        link_key and bytes.fromhex(link_key),
-        header.get("table_hash", HEX32),
-    )
+    from feltalgo.site.packed import open_packed
+
+    return Dataset(*open_packed(source))

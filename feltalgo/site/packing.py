@@ -9,7 +9,7 @@ from feltalgo import files
 from feltalgo.documents import dumps
 from feltalgo.errors import TableError
 from feltalgo.protocol import framing
-from feltalgo.tables import ReadOptions, open_table
+from feltalgo.tables import ReadOptions, open_table, stored_options
 
 
 def pack(
@@ -22,7 +22,7 @@ def pack(
         raise TableError(f"{out} exists, and may hold a key that a roster lists. Name a new file.")
     key = SigningKey.generate()
     header = {
-        "read": options.to_json(),
+        "read": stored_options.to_json(options),
         "signing_key": bytes(key).hex(),
         "link_key": link_key and link_key.hex(),
         "table_hash": open_table(table, options).digest().hex(),

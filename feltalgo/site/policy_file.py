@@ -12,6 +12,7 @@ from feltalgo.protocol.ring import MAX_SITES
 from feltalgo.site.filters import Filter
 from feltalgo.site.policy import VERSION, Policy
 from feltalgo.tables.names import column_key
+from feltalgo.versions import format_version
 
 
 def parse(raw: bytes) -> Policy:
@@ -19,7 +20,7 @@ def parse(raw: bytes) -> Policy:
 
 
 def read(policy: Document) -> Policy:
-    version = policy.format_version("policy", VERSION)
+    version = format_version(policy, "policy", VERSION)
     policy.allow_only(to_json(Policy(single_dataset=True, version=version)))
 
     def key(name: str) -> PublicKey | None:

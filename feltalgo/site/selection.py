@@ -6,6 +6,7 @@ from typing import Literal
 
 from feltalgo.errors import JobError, TableError, quoted
 from feltalgo.jobs.job import Job, Position
+from feltalgo.rows.labels import words_of
 from feltalgo.rows.schema import MAX_COLUMNS, Schema, find_columns
 from feltalgo.site.policy import Policy
 from feltalgo.tables import Table, column_key
@@ -31,6 +32,16 @@ class Selection:
     @property
     def names(self) -> list[str]:
         return [*self.features, *self.roles.values()]
+
+    def words(self, job: Job) -> dict[str, list[str]]:
+        """For each category, the texts that the model or else the job names as its levels."""
+        target = column_key(self.target or "")
+        levels, same = {**job.categories, target: job.classes}, job.same_levels
+        if schema := self.schema:
+            levels = {column_key(one.name): one.levels for one in schema.columns} | {target: schema.classes}
+            same = {column_key(one.name): one.same for one in schema.columns} | {target: schema.same_classes}
+        keys = {name: column_key(name) for name in self.categories}
+        return {name: words_of(levels.get(key, ()), same.get(key, ())) for name, key in keys.items()}
 
 
 def from_job(table: Table, job: Job, policy: Policy, unshared: Set[str]) -> tuple[Selection, list[str]]:

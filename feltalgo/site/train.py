@@ -183,9 +183,11 @@ def _profile(view: View, job: Job, *, is_whole: bool) -> list[Part]:
     parts, chosen = [], view.selection
     for i, name in enumerate([*chosen.features, *filter(None, [chosen.target])]):
         column, is_category = {"column": column_key(name)}, name in chosen.categories
-        if is_category:
-            parts.append(Part({"part": "levels", **column}, {}, names=tuple(profile.counted_levels(view, i))))
-        elif job.model.query == "summary":
+        # A column without a value here may be a category at other sites, and only a part that all send is kept.
+        if is_category or view.columns.kinds[view.places[i]] == "empty":
+            levels = profile.counted_levels(view, i) if is_category else []
+            parts.append(Part({"part": "levels", **column}, {}, names=tuple(levels)))
+        if not is_category and job.model.query == "summary":
             parts.append(Part({"part": "bulk", **column}, profile.bulk_part(view, i)))
         # The moments of a numeric target are the query's to send, unless the job scales.
         if is_whole and (name != chosen.target or is_category or job.scale):

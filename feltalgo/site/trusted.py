@@ -10,7 +10,6 @@ from feltalgo.jobs.job import Job
 from feltalgo.queries.base import Block, Query
 from feltalgo.rows.encoding import distinct_labels
 from feltalgo.rows.folds import HELD_OUT, N_FOLDS, fold_of
-from feltalgo.rows.labels import Label, words_of
 from feltalgo.rows.schema import find_columns
 from feltalgo.site.offered import OfferedColumns
 from feltalgo.site.policy import Policy
@@ -26,7 +25,7 @@ class TrustedView(View):
         version = selection.schema.version if selection.schema else 2
         owners = find_columns(policy.complete, table.names)
         names = list(dict.fromkeys([*selection.names, *owners]))
-        words = _named_levels(job, selection)
+        words = selection.words(job)
         columns = OfferedColumns(table, policy, names, selection.categories, words=words, version=version)
         # A run that the first release began goes on filling gaps.
         complete = selection.names if job.drops_gaps and version > 1 else list(selection.roles.values())
@@ -127,18 +126,3 @@ class TrustedView(View):
             raise PolicyError(
                 f'The hold-out, a fifth of the table, is too small: it needs {floor}. Remove "evaluate".'
             )
-
-
-def _named_levels(job: Job, selection: Selection) -> dict[str, list[str]]:
-    """The words, such as NA, that are no gaps because the job or the model names them."""
-    named: dict[str, tuple[Label, ...]] = dict(job.categories)
-    if selection.schema:
-        named = {column_key(column.name): column.levels for column in selection.schema.columns}
-    if selection.target:
-        named[column_key(selection.target)] = selection.schema.classes if selection.schema else job.classes
-    same = job.same_levels
-    if selection.schema:
-        same = {column_key(column.name): column.same for column in selection.schema.columns}
-        same[column_key(selection.target or "")] = selection.schema.same_classes
-    keys = {name: column_key(name) for name in selection.categories}
-    return {name: words_of(named.get(key, ()), same.get(key, ())) for name, key in keys.items()}

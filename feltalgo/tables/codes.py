@@ -4,6 +4,7 @@ A sample is looked at in plain Python, which for so few cells is much quicker th
 """
 
 import re
+from collections.abc import Iterable
 
 import polars as pl
 
@@ -33,7 +34,7 @@ def has_fewer_digits(numbers: pl.Series, width: int) -> bool:
     return (numbers < 10.0 ** (width - 1)).any()
 
 
-def spell_a_number_twice(sample: list[str]) -> bool:
+def spell_a_number_twice(sample: Iterable[str]) -> bool:
     """Whether two cells differ only in trailing zeros. Among whole numbers, 1 and 1.0 are one value."""
     spellings = {cell for cell in sample if re.fullmatch(r"[0-9]+(\.[0-9]+)?", cell)}
     numbers = set(map(float, spellings))

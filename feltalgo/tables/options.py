@@ -2,9 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
-
-from feltalgo.errors import TableError, quoted
+from typing import ClassVar
 
 # The field for each key of a packed table or a run's identity. The keys and their order never change.
 STORED_KEYS = {
@@ -61,26 +59,6 @@ class ReadOptions:
                 from feltalgo.tables.option_rules import checked
 
                 object.__setattr__(self, name, checked(name, getattr(self, name)))
-
-    def to_json(self) -> dict[str, Any]:
-        """The options that differ from their defaults."""
-        document = {}
-        for key, name in STORED_KEYS.items():
-            value = getattr(self, name)
-            if value != getattr(ReadOptions, name):
-                document[key] = list(value) if isinstance(value, tuple) else value
-        return document
-
-    @classmethod
-    def from_json(cls, document: object) -> Self:
-        if not isinstance(document, dict):
-            raise TableError("The reading options must be a JSON object.")
-        for key in document:
-            if key not in STORED_KEYS:
-                raise TableError(
-                    f"{quoted(key)} is not a reading option. They are: {', '.join(STORED_KEYS)}."
-                )
-        return cls(**{STORED_KEYS[key]: value for key, value in document.items()})
 
     def advice(self, *choices: str) -> str:
         """The end of a message that any one of `choices` settles. Each is flags, as typed in a shell."""

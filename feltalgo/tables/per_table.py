@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from feltalgo.errors import TableError, quoted
+from feltalgo.tables import stored_options
 from feltalgo.tables.options import STORED_KEYS, ReadOptions
 
 Read = ReadOptions | Sequence[ReadOptions | None] | Mapping[Any, ReadOptions] | None
@@ -125,7 +126,7 @@ def for_sites(read: Read, sources: Sequence[Any]) -> list[ReadOptions]:
     """The options with which to open each of `sources`. Their errors say how to change that table's alone."""
     given = _one_for_each(read, sources)
     paths = [_path(source) for source in sources]
-    documents = [options.to_json() for options in given]
+    documents = [stored_options.to_json(options) for options in given]
     found: list[ReadOptions] = []
     for site, options in enumerate(given):
         if isinstance(options, CommandOptions):
@@ -140,7 +141,7 @@ def identity(read: Read, sources: Sequence[Any]) -> Any:
     """What a run's folder keeps of `read`. It is empty or None if no table has an option."""
     if read is None:
         return None
-    documents = [options.to_json() for options in _one_for_each(read, sources)]
+    documents = [stored_options.to_json(options) for options in _one_for_each(read, sources)]
     return documents[0] if all(one == documents[0] for one in documents) else documents
 
 

@@ -99,12 +99,12 @@ class Table:
             self._kinds[column] = "text" if is_text else kind
         return self._kinds[column]
 
-    def spells_a_number_twice(self, name: str) -> bool:
-        """Whether a column of numbers has cells such as 250.1 and 250.10, which as codes would differ."""
+    def spells_a_number_twice(self, name: str, levels: Iterable[str] = ()) -> bool:
+        """Whether a column of numbers, or the `levels` named for it, has two codes such as 250.1 and 250.10."""
         sample = self._sample(self._column(name))
         if self.kind(name) != "number" or sample.dtype != pl.String:
             return False
-        return codes.spell_a_number_twice(sample.to_list())
+        return codes.spell_a_number_twice(sample.to_list()) or codes.spell_a_number_twice(levels)
 
     def is_stored_as_text(self, name: str) -> bool:
         """Whether a frame or Parquet has the column as strings, whatever they look like."""

@@ -101,7 +101,7 @@ class MatchedRows:
         return Column(name, "date" if self.columns.kinds[i] == "date" else "number", fill=float(fill))
 
     def _has_sentinel(self, i: int) -> bool:
-        if self.columns.is_category[i] or self.columns.kinds[i] != "number":
+        if self.columns.is_category[i]:
             return False
         return has_sentinel(self._census, i, lambda: [self.cells], self.columns.policy.min_count)
 

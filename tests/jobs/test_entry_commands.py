@@ -88,7 +88,7 @@ def test_fixed_sums_take_the_same_few_lines_of_code_for_every_model(by_hand):
     ours = {name for name in first if name.startswith("feltalgo")}
     assert all({name for name in modules if name.startswith("feltalgo")} == ours for modules in others)
     assert not set.union(first, *others) & {"sklearn", "scipy", "pandas", "httpx"}
-    paths = [Path(importlib.util.find_spec(name).origin) for name in ours]
+    paths = [Path(importlib.util.find_spec(name).origin) for name in [*ours, "feltalgo.__main__"]]
     assert sum(len(path.read_text().splitlines()) for path in paths) <= 5745
     # The map of the code lists each of them for the owner to read.
     reading = (ROOT / "docs" / "code-map.md").read_text().partition("## Auditing")[2].partition("\n## ")[0]

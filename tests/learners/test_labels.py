@@ -7,6 +7,7 @@ import statsmodels.formula.api as smf
 from hypothesis import given
 from hypothesis import strategies as st
 
+import feltalgo
 from feltalgo import FeltError, ReadOptions
 from feltalgo.analyst.levels import merged
 from feltalgo.cli import main
@@ -155,6 +156,71 @@ def test_a_sentinel_is_named_by_column_and_its_owner_can_make_it_a_gap(code, pol
     assert "a value of 'f' far from its others" in notes(run(job("Ridge", "y"), tables, policy=policy))
     model = run(job("Ridge", "y"), tables, policy=policy, read=[None, ReadOptions(gaps=[str(code)])])
     assert model.report_["gaps_filled"] == ["f"] and "far from" not in notes(model)
+
+
+DAYS = list(pd.date_range("2020-01-01", periods=40).strftime("%Y-%m-%d"))
+
+
+@pytest.mark.parametrize("policy", LEVELS)
+@pytest.mark.parametrize(
+    ("usual", "codes"),
+    [
+        ([0, 1] * 20, [-999] * 6),
+        ([0, 1] * 20, [9] * 6),
+        ([1, 2, 3, 4, 5] * 8, [98, 99] * 3),
+        (range(20, 60), [-999, -888] * 3),
+        (range(20, 60), [-999, -998] * 3),
+        (range(20, 60), [-999] * 40),
+        (DAYS, ["9999-12-31"] * 6),
+        (DAYS, ["1900-01-01"] * 6),
+    ],
+)
+def test_sentinels_are_found_in_flags_and_dates_and_beside_each_other(usual, codes, policy):
+    tables = [numbers(0).assign(f=usual), numbers(1).assign(f=[*codes, *usual[len(codes) :]])]
+    assert "a value of 'f' far from its others" in notes(run(job("Ridge", "y"), tables, policy=policy))
+
+
+@pytest.mark.parametrize(
+    "usual", [[*range(90, 100)] * 4, [97, 98, 99, 99] * 10, [4, 6, 8, 8] * 10, [0, 1] * 20]
+)
+def test_ordinary_values_are_no_sentinels(usual):
+    assert not notes(run(job("Ridge", "y"), [numbers(seed).assign(f=usual) for seed in range(2)]))
+
+
+def code_files(folder, *codes_by_site):
+    """Each site holds just numbers, and no two spellings of one."""
+    effects, paths = {"250.1": 0, "250.10": 20, "401.9": 50}, []
+    for seed, codes in enumerate(codes_by_site):
+        table = numbers(seed).assign(f=codes * 20)
+        table["y"] = table.x + table.f.map(effects)
+        paths.append(folder / f"site-{seed}.csv")
+        table.to_csv(paths[-1], index=False)
+    return paths
+
+
+def test_codes_that_a_job_or_model_tells_apart_stay_apart_at_every_site(tmp_path):
+    files = code_files(tmp_path, ["250.1", "401.9"], ["250.10", "401.9"])
+    asked = job("LinearRegression", "y", categories={"f": ["250.1", "250.10", "401.9"]})
+    model = run(asked, files)
+    assert model[-1].coef_ == pytest.approx([1, 20, 50])
+    assert feltalgo.evaluate(model, files, progress=None)["rmse"] < 1e-6
+    with pytest.raises(feltalgo.FeltError, match="--text"):
+        run(asked, files, policy=local_policy())
+    fixed = run(asked, files, policy=local_policy(), read=ReadOptions(text=["f"]))
+    assert fixed[-1].coef_ == pytest.approx([1, 20, 50])
+
+
+def test_scores_name_a_column_with_levels_that_the_model_does_not_know():
+    tables = [numbers(seed).assign(g=["male", "female"] * 20) for seed in range(2)]
+    model = run(job("Ridge", "y"), tables)
+    assert "warnings" not in feltalgo.evaluate(model, tables, progress=None)
+    tables[1]["g"] = ["M", "F"] * 20
+    assert "level of 'g'" in feltalgo.evaluate(model, tables, progress=None)["warnings"][0]
+
+
+def test_a_rare_level_is_not_named_where_another_site_has_no_value():
+    tables = [numbers(0).assign(g=["rare", *["a", "b", "b"] * 13]), numbers(1).assign(g=None)]
+    assert "g=rare" not in run(job("Ridge", "y"), tables).report_["features"]
 
 
 @pytest.mark.parametrize("policy", LEVELS)

@@ -8,7 +8,7 @@ import pytest
 from feltalgo import cores
 from feltalgo.cli import reading
 from feltalgo.errors import TableError
-from feltalgo.tables import ReadOptions, column_key
+from feltalgo.tables import ReadOptions, column_key, stored_options
 from feltalgo.tables.options import STORED_KEYS
 from feltalgo.tables.per_table import FLAGS
 
@@ -23,14 +23,17 @@ def parse(line):
 def test_flags_survive_json():
     options = parse("--no-header --separator tab --month-first --skip-lines 0 --text a --text b site.csv")
     document = {"header": False, "separator": "\t", "day_first": False, "skip_lines": 0, "text": ["a", "b"]}
-    assert options.to_json() == document
-    assert ReadOptions.from_json(json.loads(json.dumps(document))).to_json() == document
-    assert parse("").to_json() == {}
+    assert stored_options.to_json(options) == document
+    assert (
+        stored_options.to_json(stored_options.from_json(json.loads(json.dumps(document)), ReadOptions))
+        == document
+    )
+    assert stored_options.to_json(parse("")) == {}
 
 
 def test_stored_keys_keep_their_order():
     options = ReadOptions(text=["a"], sheet="s", day_first=True, decimal=",", encoding="cp1252", header=True)
-    assert json.dumps(options.to_json()) == (
+    assert json.dumps(stored_options.to_json(options)) == (
         '{"header": true, "encoding": "cp1252", "decimal": ",", "day_first": true, "sheet": "s", "text": ["a"]}'
     )
 
@@ -39,9 +42,12 @@ def test_every_option_has_a_flag_and_a_stored_key():
     assert {field.name for field in fields(ReadOptions)} == set(STORED_KEYS.values())
     assert {flag.key for flag in FLAGS.values()} == set(STORED_KEYS)
     options = ReadOptions(gaps=[-999, "x"], gaps_in={"a": [9]}, not_gaps_in={"b": ["NA"]}, drop_lines=[4])
-    assert ReadOptions.from_json(json.loads(json.dumps(options.to_json()))) == options
+    assert (
+        stored_options.from_json(json.loads(json.dumps(stored_options.to_json(options))), ReadOptions)
+        == options
+    )
     flags = "--gap -999 --gap x --gap-in a 9 --not-gap-in b NA --drop-line 4"
-    assert parse(flags).to_json() == options.to_json()
+    assert stored_options.to_json(parse(flags)) == stored_options.to_json(options)
 
 
 @pytest.mark.parametrize(
@@ -54,7 +60,7 @@ def test_every_option_has_a_flag_and_a_stored_key():
 )
 def test_bad_options_are_refused(document):
     with pytest.raises(TableError):
-        ReadOptions.from_json(document)
+        stored_options.from_json(document, ReadOptions)
 
 
 def test_names_match_whatever_their_case_spaces_or_form():

@@ -9,7 +9,7 @@ import pytest
 
 from feltalgo.cli import reading
 from feltalgo.errors import TableError
-from feltalgo.tables import ReadOptions, open_table, per_table
+from feltalgo.tables import ReadOptions, open_table, per_table, stored_options
 from tests.tables.test_formats import workbook
 
 PLAIN = "n,v\n1,Zürich\n"
@@ -57,7 +57,7 @@ def test_each_flag_that_an_error_shows_works_and_spares_the_other_table(saved, c
     for choice in advice(paths, from_flags(paths)):
         options = from_flags([*paths, *shlex.split(choice)])
         read_all(paths, options)
-        assert options[0].to_json() == {}
+        assert stored_options.to_json(options[0]) == {}
 
 
 @pytest.mark.parametrize("content", FAULTY, ids=range(len(FAULTY)))
@@ -67,7 +67,7 @@ def test_each_argument_that_an_error_shows_works_and_keeps_the_other_options(sav
     for choice in advice(sources, per_table.for_sites(ReadOptions(gaps=[-9]), sources)):
         options = per_table.for_sites(eval(choice.removeprefix("read=")), sources)
         read_all(sources, options)
-        assert options[0].to_json() == {"gaps": ["-9"]}
+        assert stored_options.to_json(options[0]) == {"gaps": ["-9"]}
 
 
 def test_a_flag_for_all_that_misfits_one_table_is_overridden_for_it(saved):
@@ -80,7 +80,7 @@ def test_a_flag_for_all_that_misfits_one_table_is_overridden_for_it(saved):
 
 def test_flags_before_any_for_are_for_all():
     words = "a b c --day-first --text t --for ./b --month-first --text u --for c --gap -999"
-    assert [options.to_json() for options in from_flags(words.split())] == [
+    assert [stored_options.to_json(options) for options in from_flags(words.split())] == [
         {"day_first": True, "text": ["t"]},
         {"day_first": False, "text": ["t", "u"]},
         {"day_first": True, "text": ["t"], "gaps": ["-999"]},
