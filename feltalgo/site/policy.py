@@ -51,6 +51,9 @@ class Policy:
     version: int = VERSION
 
     def __post_init__(self) -> None:
+        for name in ("aggregation_key", "analyst_key"):  # Each may be the hex that `feltalgo keygen` prints.
+            if not isinstance(getattr(self, name), PublicKey | None):
+                object.__setattr__(self, name, PublicKey.parse(getattr(self, name), name))
         is_exact = self.weights and self.vertical is None and self.version > 1
         object.__setattr__(self, "min_rows", self.min_rows or (1 if is_exact else MIN_ROWS))
         object.__setattr__(self, "min_count", self.min_count or (1 if is_exact else MIN_COUNT))
