@@ -104,7 +104,14 @@ def _is_sum_of_all(numbers: np.ndarray, row: int, sums: np.ndarray, *, is_labell
     is_sum = _equal(numbers[row], sums) & screen.outweighs(numbers[row], others)
     if not screen.holds_for_half(is_sum, numbers[row]):
         return False
-    return bool(is_labelled or np.count_nonzero(counts[is_sum] >= 4) >= 2 or (counts[is_sum] >= 8).any())
+    telling = counts[is_sum & ~_keeps_doubling(numbers[row], others)]
+    return bool(is_labelled or np.count_nonzero(telling >= 4) >= 2 or (telling >= 8).any())
+
+
+def _keeps_doubling(row: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """In which columns `row` ends a series such as 1, 1, 2, 4, 8, where each number is the sum of the smaller."""
+    holds_fraction = [_equal(others, row / divisor).any(axis=0) for divisor in (2, 4, 8)]
+    return np.all(holds_fraction, axis=0)
 
 
 def _count_addends(numbers: np.ndarray) -> np.ndarray:
