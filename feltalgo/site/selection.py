@@ -97,7 +97,7 @@ def _completed(table: Table, job: Job, selection: Selection) -> Selection:
         raise TableError("A column is used twice, or as both feature and target. Name each column once.")
     for name in selection.names:
         if name not in categories and table.kind(name) == "text":
-            raise TableError(f"Column {quoted(name)} is text, where the job needs numbers. Choose another.")
+            raise table.not_numbers(name)
     return replace(selection, categories=categories, rows="training" if job.evaluate else "all")
 
 

@@ -1,12 +1,11 @@
 """Dates and times, as days since 1970-01-01 UTC. A time with no zone is taken as UTC."""
 
 import re
-from collections.abc import Iterable
 from datetime import date
 
 import polars as pl
 
-from feltalgo.tables.values import DATE, DAY_AND_MONTH, Reading, is_dated, is_gap
+from feltalgo.tables.values import DATE, Reading, is_dated, is_gap
 
 MAX_LAYOUTS = 32
 _YEAR_1000 = -354_285
@@ -71,14 +70,7 @@ def _in_century(moments: pl.Series, years: pl.Series, latest_year: int | None) -
     return moments.dt.offset_by(shift.cast(pl.String) + "y")
 
 
-def is_day_first(blocks: Iterable[pl.Series]) -> bool | None:
-    """The order that a column's first telling date shows. None if its dates can be read both ways."""
-    order_matters = False
-    for cells in blocks:
-        first, second = cells.str.extract_groups(DAY_AND_MONTH).struct.unnest().cast(pl.Int8).get_columns()
-        if (first > 12).any():
-            return True
-        if (second > 12).any():
-            return False
-        order_matters = order_matters or (first != second).any()
-    return None if order_matters else True
+def with_year_first(cells: pl.Series) -> pl.Series:
+    """The dates that cells such as 14-06-30 are if they start with the year. The others are null."""
+    parts = cells.str.extract(r"^\s*([0-9]{2}[-/.][0-9]{1,2}[-/.][0-9]{1,2})(?:[^0-9]|$)")
+    return parts.str.replace_all("[/.]", "-").str.to_date("%y-%m-%d", strict=False)

@@ -8,11 +8,13 @@ from datetime import date
 import polars as pl
 
 from feltalgo.errors import TableError, quoted
-from feltalgo.tables import codes, values
+from feltalgo.tables import codes, dates, values, written
 from feltalgo.tables.names import ColumnError, column_key
 from feltalgo.tables.options import ReadOptions
 from feltalgo.tables.source import Block
 from feltalgo.tables.values import Reading
+
+_IF_YEAR_IS_FIRST = "If the year is first, save the dates with four-digit years."
 
 
 def flag(name: str, value: str) -> str:
@@ -50,10 +52,12 @@ def bad_cell(
         choices.append(f"--drop-line {block.lines()[row]}")
     if reading.kind == "date":
         if _needs_century(text, reading):
-            return _no_century(name, place, options)
+            return _no_century(name, text, place, options)
         fault = "not a valid date in the order of the others"
         if re.match(values.DAY_AND_MONTH, text):
             choices = [*_other_orders(reading, options), *choices]
+    elif reading.doubts_point and written.may_be_thousands(pl.Series([text])).all():
+        return _money_in_doubt(name, place, options)
     elif math.isinf(pl.Series([text]).cast(pl.Float64, strict=False)[0] or 0):
         fault = "infinite"
     elif values.kind_of_cell(text) == "number":
@@ -71,6 +75,15 @@ def bad_cell(
     )
 
 
+def _money_in_doubt(name: str, place: str, options: ReadOptions) -> ColumnError:
+    return ColumnError(
+        f"Column {quoted(name)}, {place}: the cell is money with three digits after its point, which could mark "
+        "decimals or thousands. To name the table's decimal mark (the comma, if points mark thousands), "
+        + options.advice("--decimal .", "--decimal ,"),
+        name,
+    )
+
+
 def _other_orders(reading: Reading, options: ReadOptions) -> list[str]:
     """The flags that could help. None can where the column's own dates have proved an order."""
     if options.day_first is not None:
@@ -79,19 +92,31 @@ def _other_orders(reading: Reading, options: ReadOptions) -> list[str]:
 
 
 def _needs_century(cell: str, reading: Reading) -> bool:
-    from feltalgo.tables import dates
-
     return not dates.parse_like_first(pl.Series([cell]), reading.day_first, latest_year=2068).has_nulls()
 
 
-def _no_century(name: str, place: str, options: ReadOptions) -> ColumnError:
+def _no_century(name: str, cell: str, place: str, options: ReadOptions) -> ColumnError:
     year = date.today().year
     advice = options.advice(f"--latest-year {year}", f"--latest-year {year + 50}")
+    fault = "the year has two digits, and its century is in doubt."
+    if not dates.with_year_first(pl.Series([cell])).has_nulls():
+        fault += f" The last part is taken as the year. {_IF_YEAR_IS_FIRST}"
     return ColumnError(
-        f"Column {quoted(name)}, {place}: the year has two digits, and its century is in doubt. To name the "
-        f"latest year that a date may have (this one, for dates of birth), {advice}",
+        f"Column {quoted(name)}, {place}: {fault} To name the latest year that a date may have (this one, for "
+        f"dates of birth), {advice}",
         name,
     )
+
+
+def year_may_be_first(name: str, flags: list[str], options: ReadOptions) -> ColumnError:
+    """`flags` name the orders with the year last that fit the column too."""
+    message = (
+        f"The dates in column {quoted(name)} could start with a two-digit year, but their last part would be "
+        f"taken as the year. {_IF_YEAR_IS_FIRST}"
+    )
+    if flags:
+        message += f" Only if it is last, {options.advice(*flags)}"
+    return ColumnError(message, name)
 
 
 def no_order(name: str, options: ReadOptions) -> ColumnError:
@@ -113,6 +138,23 @@ def refuse_late_code(name: str, column: str, block: Block, options: ReadOptions)
         "look like numbers. To settle it, " + options.advice(flag("--text", name), flag("--number", name)),
         name,
     )
+
+
+def not_numbers(name: str, sample: pl.Series, options: ReadOptions) -> TableError:
+    """For a column of text whose first values are `sample`. A flag is named only where it can help."""
+    fault = f"Column {quoted(name)} is text, where the job needs numbers."
+    kind = values.kind_of_column(sample)
+    if column_key(name) in map(column_key, options.text):
+        remedy = "Choose another, or have it read without --text."
+    elif kind == "number":
+        remedy = "Its cells look like codes, as numbers padded with zeros do. To read them as numbers, "
+        remedy += options.advice(flag("--number", name))
+    elif kind == "empty":
+        remedy = "It holds only words that may stand for gaps. To read them so in this column, or in all, "
+        remedy += options.advice(flag("--number", name), "--gap None")
+    else:
+        remedy = "Choose another."
+    return TableError(f"{fault} {remedy}")
 
 
 def opaque(name: str) -> ColumnError:

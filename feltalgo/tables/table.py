@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -16,6 +16,9 @@ from feltalgo.tables.names import column_key
 from feltalgo.tables.options import ReadOptions
 from feltalgo.tables.source import Block, File, Loader, Source, ahead, positions, refusing
 from feltalgo.tables.values import Kind, Reading
+
+if TYPE_CHECKING:
+    from feltalgo.tables.marks import DecimalMarks
 
 SAMPLE = 1000  # A column's kind is that of its first so many values, whatever the format and its blocks.
 MAX_NAME = 1000
@@ -73,7 +76,7 @@ class Table:
         self._samples: dict[str, pl.Series] = {}
         self._has_words: set[str] = set()  # Columns with a cell that is a value only if the column is text.
         self._unsampled = (load({}) for load in self._loaders())
-        self._readings: dict[tuple[str, Kind], Reading] = {}
+        self._readings: dict[tuple[str, Kind, bool], Reading] = {}
         self._wordy: dict[str, bool] = {}
         self._names = self._named_columns()
         if not self._names or not self._has_rows():
@@ -113,6 +116,12 @@ class Table:
     def is_stored_as_floats(self, name: str) -> bool:
         return self._sample(self._column(name)).dtype.is_float()
 
+    def not_numbers(self, name: str) -> TableError:
+        """The error for a column of text where a job needs numbers."""
+        from feltalgo.tables import faults
+
+        return faults.not_numbers(name, self._sample(self._column(name)), self._options)
+
     def frames(
         self,
         names: Iterable[str],
@@ -126,7 +135,8 @@ class Table:
         """All rows of the columns `names`: text as String, all else as Float64, and gaps as null.
 
         `text`, `numbers` and `dates` override a column's kind. `words` are levels, such as "NA", that are no
-        gaps in their column of text. `none_is_gap` is for version 1 models, to which the word "None" is a gap.
+        gaps in their column of text. `none_is_gap` is for version 1 models, to which the word "None" is a gap,
+        and neither the point in money nor the place of a two-digit year is in doubt.
         """
         kinds: dict[Kind, Collection[str]] = {"text": text, "number": numbers, "date": dates}
         forced = {column_key(name): kind for kind, listed in kinds.items() for name in listed}
@@ -135,9 +145,9 @@ class Table:
         for name in names:
             column, key = self._column(name), column_key(name)
             kind = forced.get(key) or self.kind(name)
-            if (column, kind) not in self._readings:
-                self._readings[column, kind] = self._reading(column, kind)
-            reading = self._readings[column, kind]
+            if (column, kind, none_is_gap) not in self._readings:
+                self._readings[column, kind, none_is_gap] = self._reading(column, kind, none_is_gap)
+            reading = self._readings[column, kind, none_is_gap]
             if kind == "text":
                 reading = replace(reading, gaps=self._text_gaps(column, levels.get(key, ()), none_is_gap))
             elif key in forced or column in self._settled:
@@ -267,7 +277,7 @@ class Table:
             return any(codes.first_code(load({}).cells[column]) is not None for load in self._loaders())
         return codes.first_code(self._first.cells[column]) is not None
 
-    def _reading(self, column: str, kind: Kind) -> Reading:
+    def _reading(self, column: str, kind: Kind, is_version_1: bool) -> Reading:
         sample = self._sample(column, 0 if kind == "text" else SAMPLE)
         if values.is_opaque(sample):
             from feltalgo.tables import faults
@@ -278,37 +288,26 @@ class Table:
         if kind == "boolean":
             return Reading(kind, is_flag=True)
         if kind == "date":
-            return Reading(kind, day_first=self._is_day_first(column), latest_year=self._options.latest_year)
+            from feltalgo.tables import date_order
+
+            def blocks() -> Iterator[pl.Series]:
+                return (load({}).cells[column] for load in self._loaders())
+
+            day_first = date_order.settle(self._names[column], sample, blocks, self._options, is_version_1)
+            return Reading(kind, day_first=day_first, latest_year=self._options.latest_year)
         cells = sample.to_list()
         reading = Reading(kind, is_flag=values.is_flag(cells), code_width=codes.fixed_width(cells))
         decimal, separator = self._options.decimal, self._source.separator
-        if separator == "," and not sample.cast(pl.Float64, strict=False).has_nulls():
+        if separator == "," and decimal != "," and not sample.cast(pl.Float64, strict=False).has_nulls():
             # Where commas separate, a point is decimal unless its own column shows otherwise.
             return replace(reading, marks=decimal or ".,")
-        from feltalgo.tables import written
-
-        marks = decimal or written.column_marks(sample, separator, lambda: self._table_marks)
-        return replace(reading, marks=marks, currency=written.currency(sample))
+        return self._marks.added_to(reading, sample, is_version_1)
 
     @cached_property
-    def _table_marks(self) -> str:
-        from feltalgo.tables import written
+    def _marks(self) -> "DecimalMarks":
+        from feltalgo.tables.marks import DecimalMarks
 
-        samples = [self._sample(column, 100).head(100) for column in self._names]
-        return written.table_marks(samples, self._source.separator)
-
-    def _is_day_first(self, column: str) -> bool | None:
-        from feltalgo.tables import dates
-
-        needs_order = self._sample(column).str.contains(values.DAY_AND_MONTH).any()
-        if self._options.day_first is not None or not needs_order:
-            return self._options.day_first
-        day_first = dates.is_day_first(load({}).cells[column] for load in self._loaders())
-        if day_first is None:
-            from feltalgo.tables import faults
-
-            raise faults.no_order(self._names[column], self._options)
-        return day_first
+        return DecimalMarks(self._sample, list(self._names), self._source.separator, self._options.decimal)
 
     def _convert(self, load: Loader, plan: dict[str, tuple[str, Reading]]) -> pl.DataFrame:
         block = load({c: reading.marks for c, (_, reading) in plan.items() if reading.kind == "number"})

@@ -69,6 +69,7 @@ class Reading:
     kind: Kind
     marks: str = "."  # The decimal marks that it may have. With two, a cell must not depend on the choice.
     currency: str = ""
+    doubts_point: bool = False  # Whether the point in money such as €1.253 may mark thousands.
     day_first: bool | None = None
     latest_year: int | None = None
     is_flag: bool = False  # Whether yes and no mean 1 and 0. Among measurements, "N" could mean anything.

@@ -1,12 +1,11 @@
 """Numbers as a spreadsheet shows them, such as 1.234,50, 12%, $5 and (5)."""
 
-from collections.abc import Callable
-
 import polars as pl
 
 from feltalgo.tables.values import CURRENCY, GROUPING, WRITTEN, Reading
 
 _WIDE_SIGNS = [chr(ord(sign) + 0xFEE0) for sign in "0123456789.,-"]  # As East Asian keyboards type them.
+_MAYBE_THOUSANDS = r"^[^0-9]*[1-9][0-9]{0,2}[.][0-9]{3}[^0-9]*$"
 
 
 def proved_marks(sample: pl.Series) -> str:
@@ -16,26 +15,13 @@ def proved_marks(sample: pl.Series) -> str:
     return "".join(mark for mark, cells in proofs.items() if cells.any())
 
 
-def table_marks(samples: list[pl.Series], separator: str) -> str:
-    """What a table's columns prove together. Where commas separate, one column's comma says nothing of others."""
-    proved = proved_marks(pl.concat([sample.alias("") for sample in samples if sample.dtype == pl.String]))
-    return "" if proved == "," == separator else proved
-
-
-def column_marks(sample: pl.Series, separator: str, of_table: Callable[[], str]) -> str:
-    """The decimal mark that the column proves, or else the table; or else both, the likelier first."""
-    proved = proved_marks(sample) or of_table()
-    if len(proved) == 1:
-        return proved
-    if separator == ";":
-        return ",."
-    if not proved and sample.str.contains(f"^[-+(\u2212]?{CURRENCY}").any():
-        return "."  # With its sign in front, $1,037 is written the English way.
-    return ".,"
-
-
 def currency(sample: pl.Series) -> str:
     return str(sample.str.extract(f"({CURRENCY})").drop_nulls().first() or "")
+
+
+def may_be_thousands(cells: pl.Series) -> pl.Series:
+    """Which cells are money whose one point may mark thousands, such as €1.253."""
+    return cells.str.contains(CURRENCY) & cells.str.contains(_MAYBE_THOUSANDS)
 
 
 def parse(cells: pl.Series, reading: Reading) -> pl.Series:
@@ -43,6 +29,8 @@ def parse(cells: pl.Series, reading: Reading) -> pl.Series:
     cells = cells.str.replace_many(_WIDE_SIGNS, list("0123456789.,-"))
     # Ledgers write 12.50-. With no decimals, 2- may be a grade or the start of a range.
     cells = cells.str.replace(r"^([0-9][0-9.,]*[.,][0-9]+)-$", "-$1")
+    if reading.doubts_point:
+        cells = cells.set(may_be_thousands(cells).fill_null(False), None)
     cell = pl.first()
     bare = cell.str.replace("^[(\u2212]", "-").str.replace_all(f"[)%{reading.currency}]", "")
     choices = [

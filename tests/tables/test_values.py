@@ -105,7 +105,9 @@ def test_a_two_digit_year_still_to_come_is_in_doubt(read, refusal):
     assert re.search("line 3.*century.*--latest-year", refusal(content))
     assert read(content, latest_year=2020)["v"] == [days(year, 3, 20) for year in (1989, 1967, 2005)]
     assert read(content, latest_year=2090)["v"] == [days(year, 3, 20) for year in (2089, 2067, 2005)]
-    assert read(table_of(["31/12/20 23:00 -01:00"]), latest_year=2020)["v"] == [days(2021, 1, 1)]
+    assert read(table_of(["31/12/20 23:00 -01:00"]), latest_year=2020, day_first=True)["v"] == [
+        days(2021, 1, 1)
+    ]
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)
