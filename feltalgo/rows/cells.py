@@ -59,7 +59,7 @@ class Cells:
             numbers=numbers,
             dates=dates,
             words=self._words,
-            none_is_gap=self._version == 1,
+            is_version_1=self._version == 1,
         )
         for frame in frames:
             # By position, since polars takes some names for patterns.

@@ -46,7 +46,7 @@ class OfferedColumns:
         codes += [
             name for name in categories if table.spells_a_number_twice(name, (words or {}).get(name, ()))
         ]
-        forced = kinds or dict.fromkeys(codes, "text")
+        forced = {**dict.fromkeys(codes, "text"), **(kinds or {})}
         self._cells = Cells(table, names, forced, words=words, version=version)
         self.kinds, self.label = self._cells.kinds, self._cells.label
         self.is_category = [

@@ -106,8 +106,9 @@ def _completed(table: Table, job: Job, selection: Selection) -> Selection:
     categories = selection.categories | {name for role, name in selection.roles.items() if role in labelled}
     if len(set(selection.names)) < len(selection.names):
         raise TableError("A column is used twice, or as both feature and target. Name each column once.")
+    is_version_1 = selection.schema is not None and selection.schema.version == 1
     for name in selection.names:
-        if name not in categories and table.kind(name) == "text":
+        if name not in categories and table.kind(name) == "text" and not is_version_1:
             raise table.not_numbers(name)
     return replace(selection, categories=categories, rows="training" if job.evaluate else "all")
 

@@ -26,7 +26,12 @@ class TrustedView(View):
         owners = find_columns(policy.complete, table.names)
         names = list(dict.fromkeys([*selection.names, *owners]))
         words = selection.words(job)
-        columns = OfferedColumns(table, policy, names, selection.categories, words=words, version=version)
+        # A version 1 model has padded numbers, or only the word None, in columns that are otherwise taken for text.
+        numbers = [name for name in selection.names if name not in selection.categories]
+        kinds = {name: "number" for name in numbers if table.kind(name) == "text"}
+        columns = OfferedColumns(
+            table, policy, names, selection.categories, kinds=kinds, words=words, version=version
+        )
         # A run that the first release began goes on filling gaps.
         complete = selection.names if job.drops_gaps and version > 1 else list(selection.roles.values())
         super().__init__(columns, selection, [*complete, *owners])

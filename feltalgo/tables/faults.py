@@ -153,7 +153,7 @@ def not_numbers(name: str, sample: pl.Series, options: ReadOptions) -> TableErro
         remedy = "It holds only words that may stand for gaps. To read them so in this column, or in all, "
         remedy += options.advice(flag("--number", name), "--gap None")
     else:
-        remedy = "Choose another."
+        remedy = "Choose another, or for a target use a classifier."
     return TableError(f"{fault} {remedy}")
 
 

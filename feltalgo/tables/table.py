@@ -130,12 +130,12 @@ class Table:
         numbers: Collection[str] = (),
         dates: Collection[str] = (),
         words: Mapping[str, Collection[str]] = {},
-        none_is_gap: bool = False,
+        is_version_1: bool = False,
     ) -> Iterator[pl.DataFrame]:
         """All rows of the columns `names`: text as String, all else as Float64, and gaps as null.
 
         `text`, `numbers` and `dates` override a column's kind. `words` are levels, such as "NA", that are no
-        gaps in their column of text. `none_is_gap` is for version 1 models, to which the word "None" is a gap,
+        gaps in their column of text. To a model that `is_version_1` the word "None" is a gap,
         and neither the point in money nor the place of a two-digit year is in doubt.
         """
         kinds: dict[Kind, Collection[str]] = {"text": text, "number": numbers, "date": dates}
@@ -145,11 +145,11 @@ class Table:
         for name in names:
             column, key = self._column(name), column_key(name)
             kind = forced.get(key) or self.kind(name)
-            if (column, kind, none_is_gap) not in self._readings:
-                self._readings[column, kind, none_is_gap] = self._reading(column, kind, none_is_gap)
-            reading = self._readings[column, kind, none_is_gap]
+            if (column, kind, is_version_1) not in self._readings:
+                self._readings[column, kind, is_version_1] = self._reading(column, kind, is_version_1)
+            reading = self._readings[column, kind, is_version_1]
             if kind == "text":
-                reading = replace(reading, gaps=self._text_gaps(column, levels.get(key, ()), none_is_gap))
+                reading = replace(reading, gaps=self._text_gaps(column, levels.get(key, ()), is_version_1))
             elif key in forced or column in self._settled:
                 reading = replace(reading, code_width=0)
             plan[column] = (name, reading)
@@ -170,10 +170,10 @@ class Table:
             raise faults.repeated_name(self._names[column], column, others[0])
         return column
 
-    def _text_gaps(self, column: str, levels: Collection[str] = (), none_is_gap: bool = False) -> set[str]:
+    def _text_gaps(self, column: str, levels: Collection[str] = (), is_version_1: bool = False) -> set[str]:
         if column in self._source.declared:  # The format has nulls of its own, so each word is a word.
             return {""}
-        usual = values.GAPS if none_is_gap else values.TEXT_GAPS
+        usual = values.GAPS if is_version_1 else values.TEXT_GAPS
         return usual.difference(levels, self._not_gaps.get(column, ())) | {""}
 
     def _loaders(self) -> Iterator[Loader]:

@@ -60,7 +60,7 @@ class People:
     ) -> tuple[pl.Series, NDArray[np.bool_]]:
         names = list(dict.fromkeys([id_column, *complete]))
         written, masks = [], []
-        for frame in table.frames(names, text=[id_column], none_is_gap=version == 1):
+        for frame in table.frames(names, text=[id_column], is_version_1=version == 1):
             own_ids, *others = frame.get_columns()
             if own_ids.has_nulls():
                 raise TableError(

@@ -12,7 +12,7 @@ from nacl.secret import SecretBox
 from numpy.typing import NDArray
 
 from feltalgo.documents import BOOLEAN, OBJECT, TEXT, Document, list_of, one_of
-from feltalgo.errors import JobError, PolicyError, ProtocolError, TableError, quoted
+from feltalgo.errors import JobError, PolicyError, ProtocolError, TableError
 from feltalgo.jobs.job import Job
 from feltalgo.protocol.state import State, salt_of
 from feltalgo.protocol.update import Scheme, Terms, Update, digest, table_tag
@@ -122,7 +122,7 @@ class LinkedSite:
             return []
         (name,) = self._find([str(self.job.target)])
         if self.job.model.task == "regression" and self.table.kind(name) == "text":
-            raise TableError(f"Column {quoted(name)} is text, where the job needs numbers. Use a classifier.")
+            raise self.table.not_numbers(name)
         return [name]
 
     def _people(self) -> People:

@@ -1,11 +1,12 @@
 """Global models, joint moments and stand-alone models of format version 1 give the results that they gave."""
 
+import numpy as np
 import polars as pl
 import pytest
 
 import feltalgo
 from feltalgo.cli import main
-from tests.formats.stored import ANALYST, STORED, assert_holds, read_json, result_of
+from tests.formats.stored import ANALYST, STORED, assert_holds, patients, read_json, result_of
 
 SUMS = read_json("sums.json")
 JOINT = read_json("joint.json")
@@ -46,3 +47,12 @@ def test_a_model_reads_a_frame_of_strings_as_it_did(name):
     strings = pl.read_csv(NEW_ROWS, infer_schema=False)
     assert model.report_["features"] == CELLS[name]["features"]
     assert_holds(model.predict(strings).tolist(), CELLS[name]["from_strings"])
+
+
+def test_a_model_is_scored_on_numbers_that_are_padded_or_all_none():
+    model = feltalgo.load_model(STORED / "sums" / "run-ridge-gaps-round-2", ANALYST)
+    plain = patients().select("age", "weight", "area", "cost").drop_nulls()[:40]
+    padded = plain[:20].with_columns(pl.col("age").cast(int).cast(str).str.zfill(3))
+    sites = [padded, plain[20:].with_columns(weight=pl.lit("None"))]
+    errors = np.concatenate([model.predict(site) - site["cost"].to_numpy() for site in sites])
+    assert feltalgo.evaluate(model, sites, progress=None)["mae"] == pytest.approx(np.abs(errors).mean())

@@ -14,7 +14,7 @@ from feltalgo.protocol.public_key import PublicKey
 from feltalgo.tables import ReadOptions
 from tests.tables.reading import columns
 
-VERSION_1 = {"none_is_gap": True}
+VERSION_1 = {"is_version_1": True}
 
 
 def beside_decimals(cells, separator=","):
@@ -130,7 +130,7 @@ def test_a_padded_target_names_the_flag(sites):
     assert model.predict(pd.DataFrame({"x": [3.5]})) == pytest.approx([7])
     with pytest.raises(TableError, match="without --text"):
         feltalgo.run(linear("month"), sites, read=ReadOptions(text=["month"]), progress=None)
-    with pytest.raises(TableError, match=r"Choose another\.$"):
+    with pytest.raises(TableError, match="Choose another, or for a target"):
         feltalgo.run(linear("month"), [site.assign(month="May") for site in sites], progress=None)
 
 

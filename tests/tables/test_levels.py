@@ -34,7 +34,7 @@ def test_a_model_says_which_words_are_levels(read):
     content = "n,land\n1,NA\n2,None\n3,DE\n4,\n"
     assert read(content)["land"] == [None, "None", "DE", None]
     assert read(content, force={"words": {"Land": ["NA", ""]}})["land"] == ["NA", "None", "DE", None]
-    assert read(content, force={"none_is_gap": True})["land"] == [None, None, "DE", None]
+    assert read(content, force={"is_version_1": True})["land"] == [None, None, "DE", None]
 
 
 def test_an_owner_says_which_words_are_levels(read, small_blocks):
