@@ -36,7 +36,8 @@ def first_profile(summed: Unmasked, job: Job) -> tuple[PooledProfile, bool]:
         return PooledProfile(summed, job), False
     part = _fit_part(summed)
     profile = PooledProfile(summed, job, _schema(part))
-    if _keeps_the_floor(profile, query_for(job, _request(part, None))):
+    query = query_for(job, _request(part, None))
+    if _keeps_the_floor(profile, query) and _can_leave_out_unused_levels(profile, query):
         return profile, True
     return PooledProfile(summed, job), False
 
@@ -59,6 +60,11 @@ def decode(
             f"A level of {listed(names)} has fewer than {POOLED_FLOOR} rows at all sites together, and one pass cannot "
             'leave it out. Use `feltalgo run` with more rounds, or list the "categories" or "classes" in the job.'
         )
+    if profile and not _can_leave_out_unused_levels(profile, query):
+        raise JobError(
+            f'"categories" lists a level of {listed(profile.with_unused_levels)} that no row has, and one pass of this '
+            "job cannot leave it out. Remove it from the list, or use `feltalgo run` with more rounds."
+        )
     if profile and query.any_order:
         sums = dict(reordered(sums, places_in(schema, sent), sent.n_features))
     if schema.scaling and query.scaled_afterwards and "local/loss" not in sums:
@@ -71,8 +77,18 @@ def decode(
 
 def _keeps_the_floor(profile: PooledProfile, query: Query) -> bool:
     """A rare level's feature can be taken out of moments afterwards, but a rare class's rows cannot."""
-    is_moments = query.scaled_afterwards and query.any_order
-    return not profile.has_rare_classes and (is_moments or not profile.with_rare_levels)
+    return not profile.has_rare_classes and (_is_moments(query) or not profile.with_rare_levels)
+
+
+def _can_leave_out_unused_levels(profile: PooledProfile, query: Query) -> bool:
+    """A feature of zeros can be taken out of any sums that go by feature, but only moments allow a new reference."""
+    if profile.has_new_reference:
+        return _is_moments(query)
+    return query.any_order or not profile.with_unused_levels
+
+
+def _is_moments(query: Query) -> bool:
+    return query.scaled_afterwards and query.any_order
 
 
 def _without_empty_classes(answer: Answer) -> Answer:

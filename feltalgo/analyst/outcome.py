@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feltalgo.analyst.decoding import Decoded
+from feltalgo.analyst.notes import Notes
 from feltalgo.analyst.profile import only_one_class
 from feltalgo.errors import JobError, quoted
 from feltalgo.estimators.attributes import plain
@@ -17,6 +18,7 @@ from feltalgo.jobs.job import Job
 from feltalgo.learners.base import Fit
 from feltalgo.learners.built_in import Answer, Fits, learner_for
 from feltalgo.models.standalone import Model
+from feltalgo.protocol.ring import MAX_SITES
 from feltalgo.rows.labels import POOLED_FLOOR, Label
 from feltalgo.rows.schema import Schema
 
@@ -67,7 +69,8 @@ def make_model(job: Job, decoded: Decoded, fit: Fit, rounds: int) -> Model:
         )
 
     on_rows = notes.report(job, schema)
-    sentences = [*(decoded.profile.notes() if decoded.profile else []), *fit.report.get("warnings", [])]
+    sentences = decoded.profile.notes(_n_sites_with_values(job, notes, schema)) if decoded.profile else []
+    sentences += fit.report.get("warnings", [])
     if fit.report.get("approximation"):
         sentences.append(
             f"This is an approximation of {job.name}, from moments alone, and not the pooled optimum. That takes "
@@ -90,6 +93,21 @@ def make_model(job: Job, decoded: Decoded, fit: Fit, rounds: int) -> Model:
             report["inference"] = [_turned_round(term) for term in report["inference"]]
     kept = {key: value for key, value in job.values.items() if key in ("model_definition", "method")}
     return Model(kept, schema, attributes, plain(report))
+
+
+def _n_sites_with_values(job: Job, notes: Notes, schema: Schema) -> dict[str, int]:
+    """For each column, how many sites have a value of it in a row that the job can use."""
+    if "no_value" not in notes.sums:
+        return {}
+    n_without = dict(zip(notes.columns, map(round, notes.sums["no_value"].values), strict=True))
+    needed = set(notes.columns) if job.drops_gaps else {schema.target, *notes.flagged("gaps_left_out")}
+    # A site with no value in a needed column has no rows. It is taken off once for each such column, which may be
+    # too often. But each site that voted for the size of some number surely has rows.
+    n_with_rows = notes.n_sites - sum(n for name, n in n_without.items() if name in needed)
+    upper_half, lower_half = np.modf(notes.sums["magnitudes"].values)
+    n_voters = (lower_half + upper_half * MAX_SITES).sum(axis=1)
+    n_with_rows = max(n_with_rows, round(n_voters.max()))
+    return {name: n_with_rows if name in needed else n_with_rows - n for name, n in n_without.items()}
 
 
 def positive_class(job: Job, schema: Schema) -> Label:

@@ -1,7 +1,8 @@
 """The sum of the sites' profiles, and the shared schema that follows from it."""
 
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,7 +20,6 @@ from feltalgo.rows.labels import (
     answers_among,
     is_class_list,
     no_classes,
-    ordered,
 )
 from feltalgo.rows.schema import KINDS, Column, Schema
 from feltalgo.sums.moments import Moments
@@ -33,6 +33,17 @@ def parts_of(summed: Unmasked, kind: str) -> list[Summed]:
     return [part for part in summed.parts if part.legend.values.get("part") == kind]
 
 
+@dataclass(frozen=True)
+class _Holdings:
+    """The levels that were learnt for a column, and how many sites hold each."""
+
+    levels: tuple[Label, ...]
+    n_holders: list[int]
+    n_as_category: int
+    n_as_number: int
+    """How many sites read the column as each kind, whether or not they have a row that the job can use."""
+
+
 class PooledProfile:
     """What a first round says. `own` is the schema that all sites had by themselves, if they did."""
 
@@ -43,10 +54,15 @@ class PooledProfile:
             for kind in ("column", "levels", "bulk")
         )
         self._version = 2 if all("version" in context.values for context in summed.contexts) else 1
+        self._notes_parts = parts_of(summed, "notes")
         self._check_excluded()
         self.with_rare_levels: list[str] = []
         self.has_rare_classes = False
-        self._disagreeing: list[str] = []
+        self.with_unused_levels: list[str] = []
+        """The columns of which a declared level is left out, since no row has it."""
+        self.has_new_reference = False
+        """Whether one of those levels was to be the reference."""
+        self._holdings: dict[str, _Holdings] = {}
         self._spelt_twice: list[str] = []
         self.schema = self._schema(own)
         """With the columns spelt and ordered as at the first site, and no level under the pooled floor."""
@@ -56,20 +72,23 @@ class PooledProfile:
         self.left_out = sorted(seen[key] for key in seen.keys() - set(map(column_key, self.schema.names)))
         """The columns that only some sites have."""
 
-    def notes(self) -> list[str]:
+    def notes(self, n_sites_with_values: Mapping[str, int]) -> list[str]:
+        """`n_sites_with_values` is by column, for those of which it is known."""
         notes = []
         if self.left_out:
             notes.append(f"Not every site has {listed(self.left_out)}, so the model does without.")
         if self.with_rare_levels:
             notes.append(rare_levels_note(self.with_rare_levels))
+        if self.with_unused_levels:
+            notes.append(unused_levels_note(self.with_unused_levels, drop_first=self.schema.drop_first))
         if self.has_rare_classes:
             notes.append(rare_class_note(self.schema.target))
         remedy = (
             'If some are one level, say so with --same-level COLUMN LEVEL AS, or "same_levels" in the job.'
         )
-        if self._disagreeing:
+        if disagreeing := self._disagreeing(n_sites_with_values):
             notes.append(
-                f"The sites share no level of {listed(self._disagreeing)}, or seem to spell one differently. {remedy}"
+                f"The sites share no level of {listed(disagreeing)}, or seem to spell one differently. {remedy}"
             )
         if self._spelt_twice:
             notes.append(
@@ -94,6 +113,18 @@ class PooledProfile:
                     found[column.name] = [middle, spread]
         return Request(found) if found else None
 
+    def _disagreeing(self, n_sites_with_values: Mapping[str, int]) -> list[str]:
+        """The columns whose levels the sites seem to spell differently."""
+        names = []
+        for name, held in self._holdings.items():
+            n_sites = held.n_as_category
+            if name in n_sites_with_values:
+                n_sites = min(n_sites, n_sites_with_values[name] - held.n_as_number)
+            are_classes = name == self.schema.target
+            if levels.may_be_spelt_twice(held.levels, held.n_holders, n_sites, are_classes=are_classes):
+                names.append(name)
+        return names
+
     def _check_excluded(self) -> None:
         found = {key for context in self._contexts for key in context.get("excluded", list_of(TEXT))}
         for name in self._job.exclude:
@@ -115,7 +146,10 @@ class PooledProfile:
                 has_gaps |= column.fill is not None
             else:
                 continue
-            columns.append(self._above_floor(column) if column.kind == "category" else column)
+            if column.kind == "category":
+                is_declared = bool(job.categories.get(key))
+                column = self._without_unused_levels(column) if is_declared else self._above_floor(column)
+            columns.append(column)
         if not columns and job.model.task != "target":
             raise TableError("The sites have no feature in common. Give their columns the same names.")
         is_classifier = job.model.task == "classification" and target is not None
@@ -179,29 +213,56 @@ class PooledProfile:
         key = column_key(name)
         part, same = self._columns[key], self._job.same_levels.get(key, ())
         sums, labels = from_ring(part), levels.labels_in(part.names)
-        found = levels.merged([*labels, *more], same, self._version, case_matters=bool(sums["case_matters"]))
+        n_by_kind = dict(zip(KINDS, map(round, sums["kinds"]), strict=True))
+        found = levels.merged(
+            [*labels, *more],
+            same,
+            self._version,
+            case_matters=bool(sums["case_matters"]),
+            one_a_site=len(labels) <= n_by_kind["category"],
+        )
         if len(found) > MAX_LEVELS:
             raise no_category(name)
-        n_sites = round(sums["kinds"][KINDS.index("category")])
-        # Sites with one class each are usual, and say nothing of how classes are spelt.
-        is_telling = (
-            key != column_key(_first_site(self._contexts).values["target"] or "")
-            or len(labels) >= 2 * n_sites
-        )
-        if is_telling and levels.may_be_spelt_twice(found, levels.holders(found, same, labels), n_sites):
-            self._disagreeing.append(name)
+        n_holders = levels.holders(found, same, labels)
+        self._holdings[name] = _Holdings(found, n_holders, n_by_kind["category"], n_by_kind["number"])
         if sums["case_matters"] and not same:
             self._spelt_twice.append(name)
         return found
 
     def _above_floor(self, column: Column) -> Column:
         key = column_key(column.name)
-        if self._job.categories.get(key) or key not in self._counted:
+        if key not in self._counted:
             return column
         rare = levels.rare(column.levels, column.same, self._counted[key].names)
         if rare:
             self.with_rare_levels.append(column.name)
         return replace(column, levels=tuple(level for level in column.levels if level not in rare))
+
+    def _without_unused_levels(self, column: Column) -> Column:
+        """A declared level that no row has can be no reference, and leaves a fit without standard errors."""
+        key = column_key(column.name)
+        if not (self._job.drop_first or self._job.inference) or key not in self._counted:
+            return column
+        unused = levels.unused(column.levels, column.same, self._counted[key].names)
+        if not self._may_have_gaps(key):
+            unused.add(None)
+        used = tuple(level for level in column.levels if level not in unused)
+        if not used or used == column.levels:
+            return column
+        self.with_unused_levels.append(column.name)
+        if self._job.drop_first and column.levels[0] in unused:
+            self.has_new_reference = True
+        return replace(column, levels=used)
+
+    def _may_have_gaps(self, key: str) -> bool:
+        """One pass by hand has no part for the column, and then only the sites' notes tell."""
+        if key in self._columns:
+            return bool(from_ring(self._columns[key])["gaps"])
+        if not self._notes_parts:
+            return True
+        part = self._notes_parts[0]
+        position = part.legend.get("columns", list_of(TEXT)).index(key)
+        return bool(from_ring(part)["gaps"].values[position])
 
     def _classes(self, target: str, own: Schema | None) -> tuple[Label, ...]:
         key, declared = column_key(target), self._job.classes
@@ -218,7 +279,9 @@ class PooledProfile:
             if len(rare) > len(classes) / 2 + 1:
                 raise no_classes(target)
             self.has_rare_classes = bool(rare)
-            classes = ordered(set(classes) - rare)
+            classes = tuple(label for label in classes if label not in rare)
+            if not own and key in self._columns:
+                classes = levels.spelt_to_sort(classes, levels.labels_in(self._columns[key].names))
         if len(classes) < 2:
             raise only_one_class(
                 target, has_floors=any(one.values.get("floors", True) for one in self._contexts)
@@ -233,6 +296,11 @@ def rare_levels_note(names: list[str]) -> str:
         f"A level of {listed(names)} has fewer than {POOLED_FLOOR} rows at all sites together, so it is not named and "
         'has no feature. To keep it, list the levels under "categories" in the job.'
     )
+
+
+def unused_levels_note(names: list[str], *, drop_first: bool) -> str:
+    note = f'"categories" lists a level of {listed(names)} that none of the model\'s rows has, so it is left out.'
+    return f"{note} The reference is the first level that some row has." if drop_first else note
 
 
 def rare_class_note(target: str | None) -> str:
