@@ -63,13 +63,15 @@ class Notes:
                 f"of {what} of {quoted(target)}, so there is no result. {TRUSTED}"
             )
 
+    def n_sites_with(self, name: str) -> dict[str, int]:
+        """For each column, at how many sites something is so. It is empty if the sites do not say."""
+        if name not in self.sums:
+            return {}
+        return dict(zip(self.columns, map(round, self.sums[name].values), strict=True))
+
     def flagged(self, name: str) -> list[str]:
         """The columns of which something is so at some site."""
-        if name not in self.sums:
-            return []
-        return [
-            column for column, n_sites in zip(self.columns, self.sums[name].values, strict=True) if n_sites
-        ]
+        return [column for column, n_sites in self.n_sites_with(name).items() if n_sites]
 
     def report(self, job: Job, schema: Schema) -> dict[str, Any]:
         """The report's entries on the rows, with its "warnings"."""

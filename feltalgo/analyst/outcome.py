@@ -67,7 +67,8 @@ def make_model(job: Job, decoded: Decoded, fit: Fit, rounds: int) -> Model:
         )
 
     on_rows = notes.report(job, schema)
-    sentences = [*(decoded.profile.notes() if decoded.profile else []), *fit.report.get("warnings", [])]
+    sentences = decoded.profile.notes(notes.n_sites_with("values")) if decoded.profile else []
+    sentences += fit.report.get("warnings", [])
     if fit.report.get("approximation"):
         sentences.append(
             f"This is an approximation of {job.name}, from moments alone, and not the pooled optimum. That takes "

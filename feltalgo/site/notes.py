@@ -41,6 +41,7 @@ def notes(view: View, schema: Schema) -> Sums:
     no_value = (census.gaps == census.n_rows) & (census.n_rows > 0) | (view.gaps_left_out == view.n_read)
     recoded = {recoding.column for recoding in view.recodings}
     flags = {
+        "values": census.gaps[places] < census.n_rows,
         "gaps": census.gaps[places] > 0,
         "gaps_left_out": view.gaps_left_out[places] > 0,
         "no_value": no_value[places],

@@ -8,7 +8,7 @@ import numpy as np
 from feltalgo.analyst.decoding import Decoded
 from feltalgo.analyst.notes import Notes
 from feltalgo.analyst.outcome import first_fit, make_model
-from feltalgo.analyst.profile import rare_class_note, rare_levels_note
+from feltalgo.analyst.profile import rare_class_note
 from feltalgo.errors import JobError
 from feltalgo.jobs.job import Job
 from feltalgo.learners.built_in import Answer
@@ -32,7 +32,7 @@ def fit(joint: Joint, job: Job, rounds: int) -> Model:
     """The model of a job over the joint's columns or some of them. `rounds` is what was spent to get here."""
     required = VerticalOptions.of(job).required_score
     _check_serves(joint, job)
-    schema, with_rare_levels = schema_for(joint, job)
+    schema, on_levels = schema_for(joint, job)
     query = query_for(job, None)
     assert isinstance(query, AllRows | ClassVariances)
     sums = query.answer(joint, schema.unscaled())
@@ -45,7 +45,7 @@ def fit(joint: Joint, job: Job, rounds: int) -> Model:
     if required is not None:
         score |= {"required": required, "met": score["value"] >= required}
     model.report.update(score=score, vertical=joint.origin.selection)
-    model.report["warnings"] += _warnings(joint, with_rare_levels)
+    model.report["warnings"] += [*on_levels, *_warnings(joint)]
     del model.report["n_rows_without_target"]  # Nobody knows how many of them would have been matched.
     return model
 
@@ -85,7 +85,7 @@ def _notes(joint: Joint, schema: Schema) -> Notes:
     return Notes(origin.n_sites, counts, columns, flags)
 
 
-def _warnings(joint: Joint, with_rare_levels: list[str]) -> list[str]:
+def _warnings(joint: Joint) -> list[str]:
     origin, warnings = joint.origin, []
     if origin.notes and origin.notes.gaps_left_out:
         warnings.append(left_out_note(origin.notes.gaps_left_out))
@@ -93,8 +93,6 @@ def _warnings(joint: Joint, with_rare_levels: list[str]) -> list[str]:
         warnings.append(
             "Gaps are filled with the mean. Sites of the first release do not say in which columns."
         )
-    if with_rare_levels:
-        warnings.append(rare_levels_note(with_rare_levels))
     if origin.lacks_rare_classes:
         warnings.append(rare_class_note(joint.schema.target))
     if origin.has_withheld_rows:

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from feltalgo.analyst import levels
-from feltalgo.analyst.profile import only_one_class
+from feltalgo.analyst.profile import only_one_class, rare_levels_note, unused_levels_note
 from feltalgo.errors import JobError, TableError, listed, quoted
 from feltalgo.jobs.job import Job
 from feltalgo.protocol.ring import Floats
@@ -21,17 +21,19 @@ from feltalgo.vertical.planning import check_named_columns, chosen_features
 
 
 def schema_for(joint: Joint, job: Job) -> tuple[Schema, list[str]]:
-    """The schema, and the columns of which it leaves out a level under the pooled floor."""
+    """The schema, and notes on the levels that it leaves out."""
     names = chosen_features(job, joint.schema.names, "The joint moments have no", joint.origin.excluded)
     check_named_columns(job, names, joint.schema.target)
     _check_complete(joint, job, names)
-    columns, with_rare_levels = [], []
+    columns, with_rare_levels, with_unused_levels = [], [], []
     for name in names:
         column = _column(joint, job, name)
         if rare := _rare_levels(joint, job, column):
             with_rare_levels.append(column.name)
-            column = replace(column, levels=tuple(level for level in column.levels if level not in rare))
-        columns.append(column)
+        if unused := _unused_levels(joint, job, column):
+            with_unused_levels.append(column.name)
+        kept = tuple(level for level in column.levels if level not in rare | unused)
+        columns.append(replace(column, levels=kept))
     schema = replace(
         joint.schema,
         columns=tuple(columns),
@@ -44,7 +46,10 @@ def schema_for(joint: Joint, job: Job) -> tuple[Schema, list[str]]:
         schema = replace(schema, target=None, classes=())
     elif job.model.task == "classification":
         schema = replace(schema, classes=_classes(joint, job), same_classes=_same_classes(joint, job))
-    return schema, with_rare_levels
+    notes = [rare_levels_note(with_rare_levels)] if with_rare_levels else []
+    if with_unused_levels:
+        notes.append(unused_levels_note(with_unused_levels, drop_first=job.drop_first))
+    return schema, notes
 
 
 def rare_classes(joint: Joint, job: Job) -> list[Label]:
@@ -110,6 +115,15 @@ def _rare_levels(joint: Joint, job: Job, column: Column) -> set[Label]:
         return set()
     own, start = joint.place_of(column.name)
     return _under_the_floor(column.levels, column.same, own.levels, joint.counts(start, len(own.levels)))
+
+
+def _unused_levels(joint: Joint, job: Job, column: Column) -> set[Label]:
+    """A declared level that no row has can be no reference, and leaves a fit without standard errors."""
+    if not (job.drop_first or job.inference):
+        return set()
+    own, _ = joint.place_of(column.name)
+    held = set(map(Lookup(column.levels, column.same).find, own.levels))
+    return {level for k, level in enumerate(column.levels) if k not in held}
 
 
 def _under_the_floor(

@@ -189,6 +189,13 @@ def test_the_first_listed_level_is_the_reference(sites):
             run(job("Ridge", "y", categories=categories), sites)
 
 
+def test_a_listed_level_that_no_row_has_is_no_reference(sites):
+    levels = {"plan": ["trial", "basic", "gold", "silver", None]}
+    model = run({**job("LinearRegression", "y"), "inference": True, "categories": levels}, sites)
+    assert "lists a level of 'plan'" in notes(model)
+    assert_same_inference(model, joined(sites))
+
+
 def test_a_number_read_as_text_is_a_category(sites):
     sites[0]["plan"] = sites[0].plan.map({"basic": 1, "gold": 2, "silver": 3})
     task, read = job("Ridge", "y", categories={"plan": None}), [feltalgo.ReadOptions(text=["plan"]), None]
