@@ -4,13 +4,14 @@ python -m benchmarks.speed FOLDER [WORD ...]
 """
 
 import argparse
+import compileall
 import os
 import sys
 from importlib.metadata import version
 from pathlib import Path
 
 from benchmarks import targets, wide
-from benchmarks.harness import Bench, Failed
+from benchmarks.harness import CHECKOUT, Bench, Failed
 from feltalgo import cores
 
 TABLES = [targets.TABLE, *wide.TABLES]
@@ -26,6 +27,8 @@ def main() -> int:
     args = parser.parse_intermixed_args()
     bench, failed = Bench(args.folder.absolute(), cpu=args.cpu), False
     bench.seconds = args.seconds
+    # An installed package has its bytecode, as the peers do. A checkout may not.
+    compileall.compile_dir(CHECKOUT / "feltalgo", quiet=1)
     if args.rebuild:
         bench.engine.build()
 

@@ -17,6 +17,11 @@ from feltalgo.protocol.ring import LIMBS, MAX_SITES, Vector
 from feltalgo.protocol.seal import CHUNK_BYTES, MAX_BODY_BYTES, SIGNED_AS
 from feltalgo.protocol.update import Part, Terms
 
+# Each rule is made once, since an aggregation may read many thousands of headers.
+_BODY_SIZE, _N_SITES = whole(0, MAX_BODY_BYTES), whole(2, MAX_SITES)
+_N_WIDE, _N_NARROW = whole(1, 1 << 30), whole(0, 1 << 30)
+_DIGESTS, _KEYS, _OBJECTS, _TEXTS = object_of(HEX32), list_of(HEX32), list_of(OBJECT), list_of(TEXT)
+
 
 class Opened:
     """A sealed file whose header is open and, if it is signed, verified."""
@@ -33,7 +38,7 @@ class Opened:
             )
         signature, text = content[:64], content[64:]
         self.header = Document.parse(text, name, ProtocolError, "Train it again.")
-        self.size: int = self.header.get("body_size", whole(0, MAX_BODY_BYTES))
+        self.size: int = self.header.get("body_size", _BODY_SIZE)
         self.signer: str | None = self.header.get("signer", HEX32, None)
         self._stream = sodium.crypto_secretstream_xchacha20poly1305_state()
         self._left = self.size
@@ -81,20 +86,17 @@ class Opened:
 
 def read_terms(header: Document) -> Terms:
     return Terms(
-        header.get("agree", object_of(HEX32)),
+        header.get("agree", _DIGESTS),
         header.get("table", HEX32),
-        header.get("min_sites", whole(2, MAX_SITES)),
-        sorted(header.get("roster", list_of(HEX32))),
+        header.get("min_sites", _N_SITES),
+        sorted(header.get("roster", _KEYS)),
     )
 
 
 def read_parts(header: Document, body_size: int, read: Callable[[int], NDArray[np.uint64]]) -> Iterator[Part]:
     """The parts that a header lists, one at a time. `read` gives the body's next words."""
-    entries = [header.inner(entry) for entry in header.get("parts", list_of(OBJECT))]
-    sizes = [
-        LIMBS * entry.get("wide", whole(1, 1 << 30)) + entry.get("narrow", whole(0, 1 << 30))
-        for entry in entries
-    ]
+    entries = [header.inner(entry) for entry in header.get("parts", _OBJECTS)]
+    sizes = [LIMBS * entry.get("wide", _N_WIDE) + entry.get("narrow", _N_NARROW) for entry in entries]
     if 8 * sum(sizes) != body_size or len({entry.get("label", HEX32) for entry in entries}) < len(entries):
         raise header.fault("is truncated or altered")
     for entry, size in zip(entries, sizes, strict=True):
@@ -103,5 +105,5 @@ def read_parts(header: Document, body_size: int, read: Callable[[int], NDArray[n
             Vector(read(size), entry.values["wide"]),
             entry.get("optional", BOOLEAN),
             entry.get("legend", TEXT),
-            entry.get("names", list_of(TEXT)),
+            entry.get("names", _TEXTS),
         )

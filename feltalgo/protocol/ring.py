@@ -85,14 +85,14 @@ class Vector:
         """Add another vector's words, or their negation, in place."""
         split = LIMBS * self.n_wide
         (np.subtract if negated else np.add)(self.words[split:], words[split:], out=self.words[split:])
-        mine = self.words[:split].reshape(-1, LIMBS)
-        theirs = (~words[:split] if negated else words[:split]).reshape(-1, LIMBS)
+        mine, theirs = self.words[:split], ~words[:split] if negated else words[:split]
         mine += theirs
-        overflowed = mine < theirs
-        carry = np.full(self.n_wide, negated)  # -x is ~x + 1
-        for limb in range(LIMBS):
-            mine[:, limb] += carry
-            carry = overflowed[:, limb] | (carry & (mine[:, limb] == 0))
+        carry, overflowed, lowest = np.empty(split, bool), mine < theirs, negated  # -x is ~x + 1
+        # A carry itself overflows only a word of all ones, so on masked values this loops once.
+        while lowest or overflowed.any():
+            carry[1:], carry[::LIMBS] = overflowed[:-1], lowest
+            mine += carry
+            overflowed, lowest = carry & (mine == 0), False
 
 
 def _checked(values: ArrayLike, limit: float) -> Floats:

@@ -19,7 +19,7 @@ from feltalgo.sums.layout import Sums, Tensor
 _SMALLEST_SIZE, _N_POWERS = 1e-5, 16
 _FEWEST_VALUES = 5
 _NINES = [int(digit * n + last) for digit in "789" for last in "789" for n in range(1, 9)]
-_CODES = np.array([*_NINES, *np.negative(_NINES), -25567, 2932896])
+_CODES = np.sort([*_NINES, *np.negative(_NINES), -25567, 2932896])
 """Usual codes for a gap. The last two are the dates 1900-01-01 and 9999-12-31."""
 
 
@@ -117,12 +117,13 @@ def _magnitude(values: Floats, min_count: int) -> Floats:
 def has_sentinel(census: Census, place: int, blocks: Callable[[], Iterable[Floats]], min_count: int) -> bool:
     """Whether a column's lowest or highest value looks like a code for a gap, such as -999."""
     values, low, high = census.sampled(place), census.low[place], census.high[place]
+    is_listed = _CODES.take(np.searchsorted(_CODES, values), mode="clip") == values
     for extreme in (low, high):
         digits = f"{abs(extreme):f}".rstrip("0").replace(".", "")
         is_code = extreme in _CODES or re.fullmatch(r"(7*|8*|9*)[789]", digits) is not None
         # The other extreme may be wild too, and there may be several codes.
         inner = values[(values != low) & (values != high)]
-        plain = values[(values != extreme) & ~np.isin(values, _CODES)]
+        plain = values[(values != extreme) & ~is_listed]
         is_far = _distance(extreme, inner) > (0.5 if is_code else 5) or _distance(extreme, plain) > 5
         if extreme in _CODES and not 0 < extreme < 999 and (plain == plain[:1]).all():
             is_far = True  # The column holds hardly anything but codes.
