@@ -7,9 +7,12 @@ import numpy as np
 from feltalgo.protocol.ring import Floats
 from feltalgo.solvers.classes import Classes
 from feltalgo.solvers.least_squares import solve
-from feltalgo.solvers.made_up import gaussian
+from feltalgo.solvers.made_up import gaussian, matching
 from feltalgo.solvers.newton import Problem
 from feltalgo.sums.moments import Moments
+
+_WIDE = 100
+"""With more features than this, the chance correlations among made-up rows would cost a round."""
 
 
 def logistic_without_features(problem: Problem, classes: Classes, class_weights: Floats) -> Floats:
@@ -30,7 +33,11 @@ def logistic_from_moments(
     within = classes.within()
     zeros, n_classes = np.zeros(len(within)), len(classes.counts)
     n_rows = max(4000, 6 * len(within)) // n_classes + 20
-    noise = next(gaussian(Moments(1, zeros, zeros, within), n_rows, np.random.default_rng(0)))
+    shape, random = Moments(1, zeros, zeros, within), np.random.default_rng(0)
+    if own_spreads and len(within) > _WIDE:
+        noise = matching(shape, max(n_rows, 3 * len(within)), random)
+    else:
+        noise = next(gaussian(shape, n_rows, random))
     stretches = np.ones_like(classes.squares)
     if own_spreads:
         variances = classes.squares / np.maximum(classes.counts, 1)[:, None]

@@ -15,3 +15,12 @@ def gaussian(moments: Moments, n_rows: int, random: "np.random.Generator") -> It
     while True:
         spread = random.standard_normal(((n_rows + 1) // 2, len(factor))) @ factor
         yield moments.mean + np.vstack([spread, -spread])
+
+
+def matching(moments: Moments, n_rows: int, random: "np.random.Generator") -> Floats:
+    """One such table that has the exact covariance too. It needs over twice as many rows as columns."""
+    factor = root(moments) / np.sqrt(moments.count)
+    draws = random.standard_normal(((n_rows + 1) // 2, len(factor)))
+    whitening = np.linalg.inv(np.linalg.cholesky(draws.T @ draws / len(draws))).T
+    spread = draws @ (whitening @ factor)
+    return moments.mean + np.vstack([spread, -spread])

@@ -166,3 +166,11 @@ def test_one_wild_count_is_fitted(count):
     expected = optimum.poisson(table[["age", "marker"]].to_numpy(), table.y.to_numpy())
     assert model.report_["converged"]
     assert np.append(model.coef_, model.intercept_) == pytest.approx(expected.ravel(), rel=1e-3)
+
+
+def test_one_pass_is_close_on_a_wide_table(by_hand):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(6000, 150))
+    table = pd.DataFrame(X).add_prefix("x").assign(y=(X.sum(axis=1) / 8 + random.logistic(size=6000) > 0) * 1)
+    model = by_hand.model(job("LogisticRegression", "y"), cut(table))
+    assert excess(model, "LogisticRegression", {}, [table], "y") < 0.01
