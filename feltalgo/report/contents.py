@@ -48,9 +48,8 @@ class Section:
 def shown(value: Any) -> str:
     """A figure to five digits, or anyone's text with all that could steer a terminal escaped."""
     if isinstance(value, float):
-        return (
-            f"{value:,.0f}" if 1e4 <= abs(value) < 1e13 else f"{value + 0:.5g}"
-        )  # Adding 0 turns -0 into 0.
+        # Adding 0 turns -0 into 0.
+        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e13 else f"{value + 0:.5g}"
     if type(value) is int:
         return f"{value:,}"
     text = "-" if value is None else str(value)

@@ -99,9 +99,8 @@ def own_schema(view: View, job: Job) -> Schema:
         schema.class_positions(list(view.level_counts(view.roles["target"])))
     for i, column in enumerate(columns):
         if column.kind == "category":
-            schema.level_positions(
-                i, list(view.level_counts(i))
-            )  # This refuses a level that the job leaves out.
+            # This refuses a level that the job leaves out.
+            schema.level_positions(i, list(view.level_counts(i)))
     return schema
 
 
