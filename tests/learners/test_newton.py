@@ -70,7 +70,9 @@ def test_running_out_of_rounds_is_said_plainly():
 def test_separable_classes_without_a_penalty_are_said_to_have_no_optimum():
     table = bundled("iris").query("target < 2")
     model = run(job("LogisticRegression", "target", {"penalty": None}), cut(table))
-    assert model.score(table.drop(columns="target"), table.target) == 1 and np.isinf(model.C)
+    assert model.score(table.drop(columns="target"), table.target) == 1
+    # From release 1.10, scikit-learn has alpha in the place of C.
+    assert model.alpha == 0 if hasattr(model, "alpha") else np.isinf(model.C)
     assert "separable" in model.report_["warnings"][0] and not model.report_["converged"]
 
 
