@@ -65,11 +65,12 @@ def _using(
     (folder / "model.pickle").write_bytes(pickle.dumps(plain))
     out = None if verb == "show" else folder / "out"
     argv = [verb, model, *([table] if table else []), "--key", key, *(["--out", out] if out else [])]
+    # The scripts write other kinds of file, which feltalgo would refuse to replace.
     return _beside(
-        bench.script("use", folder / "model.pickle", None, table, out),
+        bench.script("use", folder / "model.pickle", None, table, out and folder / "peer"),
         bench.in_image(["feltalgo", *argv]),
         bench.measure([*FELTALGO, *argv]),
-        bench.script("use", model, key, table, out),
+        bench.script("use", model, key, table, out and folder / "python"),
     )
 
 
