@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +64,7 @@ class OceanSites:
     def prepare(self, job: Job, rounds: int, folder: RunFolder, progress: Progress) -> None:
         purse = _purse(self._session, folder)
         _check_whole_numbers(job)
-        round = next(round for round in map(folder.round, count(1)) if not round.model.exists())
+        round = folder.unfinished_round()
         targets: dict[str, Target] = {}
         faults: dict[int, FeltError] = {}
         for site in folder.active():

@@ -12,8 +12,7 @@ from feltalgo.protocol import archive
 from feltalgo.protocol.keys import PrivateKey
 from feltalgo.protocol.opening import Opened
 from feltalgo.protocol.total import Admission
-from feltalgo.protocol.update import digest
-from feltalgo.rounds.folder import RunFolder
+from feltalgo.rounds.folder import RunFolder, default_path
 from feltalgo.rounds.parties import Progress
 
 
@@ -29,8 +28,7 @@ def submit(
             hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
     admission.close()
     identity = {"sites": sorted(hashes)}
-    place = Path(outputs.beside(out, ".run") or "feltalgo.run", digest(identity)[:12])
-    with RunFolder.open(place, identity) as folder:
+    with RunFolder.open(default_path(out, identity), identity) as folder:
         round = folder.round(1)
         if not round.model.exists():
             aggregator.aggregate(updates, round, progress)

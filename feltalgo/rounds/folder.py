@@ -8,6 +8,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
@@ -127,6 +128,10 @@ class RunFolder:
     def round(self, number: int) -> Round:
         return Round(self, number)
 
+    def unfinished_round(self) -> Round:
+        """The first round that has no global model."""
+        return next(round for round in map(self.round, count(1)) if not round.model.exists())
+
 
 @contextmanager
 def place(
@@ -138,12 +143,11 @@ def place(
             _check_apart(Path(folder), out)
         yield Path(folder)
         return
-    parent = outputs.beside(out, ".run")
-    if parent is None and not paid:
+    if outputs.beside(out, ".run") is None and not paid:
         with tempfile.TemporaryDirectory(prefix="feltalgo-") as temporary:
             yield Path(temporary)
         return
-    path = Path(parent or "feltalgo.run", _name(identity))
+    path = default_path(out, identity)
     if os.path.lexists(path.parent) and not path.parent.is_dir():
         raise FeltError(f"{path.parent} is where the run's folder would go. Name another with --folder.")
     resumed = path.exists()
@@ -160,16 +164,13 @@ def place(
 
 def holds(folder: PathLike | None, out: PathLike | None, identity: dict[str, Any]) -> bool:
     """Whether the run that `identity` describes has been begun, in the folder that `place` would give it."""
-    path = (
-        Path(folder)
-        if folder is not None
-        else Path(outputs.beside(out, ".run") or "feltalgo.run", _name(identity))
-    )
+    path = default_path(out, identity) if folder is None else Path(folder)
     return _holds_a_run(path) and RunFolder(path).notes.get("identity") == json.loads(json.dumps(identity))
 
 
-def _name(identity: dict[str, Any]) -> str:
-    return digest(identity)[:12]
+def default_path(out: PathLike | None, identity: dict[str, Any]) -> Path:
+    """The folder of a run for which the user named none: beside its output, or else in the working folder."""
+    return Path(outputs.beside(out, ".run") or "feltalgo.run", digest(identity)[:12])
 
 
 def _check_apart(folder: Path, out: PathLike) -> None:

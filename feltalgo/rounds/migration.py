@@ -1,7 +1,7 @@
 """How a local run goes on in a folder that the first release began."""
 
 from dataclasses import replace
-from itertools import count, product
+from itertools import product
 from typing import Any
 
 from feltalgo.files import PathLike
@@ -16,7 +16,8 @@ def adopt_policies(
 ) -> None:
     """If this run was begun under version 1 policies, take those. They had floors wherever none was stated."""
     policies = sites.policies()
-    if holds(folder, out, identity | sites.identity()):
+    # Version 1 has no "complete".
+    if holds(folder, out, identity | sites.identity()) or any(policy.complete for policy in policies):
         return
     for min_rows, min_count in product((MIN_ROWS, 1), (MIN_COUNT, 1)):
         sites.set_policies(
@@ -30,16 +31,14 @@ def adopt_policies(
                 for policy in policies
             ]
         )
-        if not any(policy.complete for policy in policies) and holds(
-            folder, out, identity | sites.identity()
-        ):
+        if holds(folder, out, identity | sites.identity()):
             return
     sites.set_policies(policies)
 
 
 def discard_mixed_updates(folder: RunFolder) -> bool:
     """If the unfinished round has updates of both releases, which may not add up, remove the older ones."""
-    round = next(round for round in map(folder.round, count(1)) if not round.model.exists())
+    round = folder.unfinished_round()
     older = []
     for path in round.updates():
         with path.open("rb") as file:

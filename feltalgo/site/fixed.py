@@ -67,7 +67,7 @@ class FixedView(View):
 
     def check(self, table: Table, job: Job) -> None:
         """Refuse a job that would need other rows or columns than the canonical table's."""
-        selection, census = self.selection, self._census
+        selection, census, words = self.selection, self._census, self.selection.words(job)
         needs_values = selection.names if job.drops_gaps else list(selection.roles.values())
         if job.model.task == "target":
             needs_values = []  # A column's own moments follow from the sums, whatever its gaps.
@@ -80,7 +80,7 @@ class FixedView(View):
                     f"can leave them out for all jobs with --complete {quoted(name)}, or allow --weights.{otherwise}"
                 )
             is_coded = name in selection.categories and not self.columns.is_category[place]
-            has_twins = is_coded and table.spells_a_number_twice(name, selection.words(job)[name])
+            has_twins = is_coded and table.spells_a_number_twice(name, words[name])
             if has_twins or (is_coded and place not in self._sums.design.levels):
                 otherwise = " If it is a measurement, use a regressor." if name == selection.target else ""
                 raise PolicyError(

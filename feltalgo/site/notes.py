@@ -11,7 +11,6 @@ import numpy as np
 
 from feltalgo.protocol.ring import MAX_SITES, Floats
 from feltalgo.rows.schema import Schema
-from feltalgo.site.floors import Recoding
 from feltalgo.site.view import View
 from feltalgo.sums.census import Census
 from feltalgo.sums.layout import Sums, Tensor
@@ -28,10 +27,11 @@ def counts(view: View) -> dict[str, float]:
     n_gaps = 0 if target is None else census.gaps[view.places[target]]
     n_dropped = 0 if target is None else view.gaps_left_out[view.places[target]]
     recodings = [recoding for recoding in view.recodings if recoding.column in view.places]
+    floor = view.columns.policy.min_count
     return {
         "n_rows": census.n_rows - n_gaps,
         "n_rows_without_target": n_gaps + n_dropped,
-        "n_recoded": sum(_most_cells(view, recoding) for recoding in recodings),
+        "n_recoded": sum(recoding.most_cells(floor) for recoding in recodings),
         "n_gaps_recoded": sum(recoding.n_gaps for recoding in recodings),
     }
 
@@ -74,7 +74,7 @@ def notes(view: View, schema: Schema) -> Sums:
 def _outcome(view: View, schema: Schema) -> Sums:
     """How many rows' outcomes the floors may have changed, and how many rows that is to be held against."""
     census, column = view.census(), view.roles["target"]
-    place = view.places[column]
+    place, floor = view.places[column], view.columns.policy.min_count
     recodings = [recoding for recoding in view.recodings if recoding.column == place]
     sizes, has_lost_class = np.zeros(len(schema.classes) or 1), False
     if schema.classes:
@@ -93,13 +93,9 @@ def _outcome(view: View, schema: Schema) -> Sums:
         sizes[0] = n_rows - n_usual if 2 * n_usual > n_rows else n_rows
     return {
         "outcomes": sizes,
-        "outcomes_changed": len(view.left_out) + sum(_most_cells(view, recoding) for recoding in recodings),
+        "outcomes_changed": len(view.left_out) + sum(recoding.most_cells(floor) for recoding in recodings),
         "outcome_lost": has_lost_class or (place in view.outlying and not schema.classes),
     }
-
-
-def _most_cells(view: View, recoding: Recoding) -> int:
-    return recoding.most_cells(view.columns.policy.min_count)
 
 
 def _magnitude(values: Floats, min_count: int) -> Floats:

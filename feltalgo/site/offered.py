@@ -43,9 +43,8 @@ class OfferedColumns:
             policy.check_column(name)
         # Labels that are strings or codes stay so, even if they look like numbers.
         codes = [name for name in categories if table.is_stored_as_text(name)]
-        codes += [
-            name for name in categories if table.spells_a_number_twice(name, (words or {}).get(name, ()))
-        ]
+        words = words or {}
+        codes += [name for name in categories if table.spells_a_number_twice(name, words.get(name, ()))]
         forced = {**dict.fromkeys(codes, "text"), **(kinds or {})}
         self._cells = Cells(table, names, forced, words=words, version=version)
         self.kinds, self.label = self._cells.kinds, self._cells.label

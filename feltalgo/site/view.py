@@ -16,7 +16,7 @@ from feltalgo.site.floors import Recoding
 from feltalgo.site.offered import OfferedColumns
 from feltalgo.site.selection import Selection
 from feltalgo.sums.census import Census
-from feltalgo.sums.design import Design, DesignSums, Feature, combined
+from feltalgo.sums.design import Design, DesignSums, Feature, combined, merged_levels
 from feltalgo.sums.moments import Moments
 
 MAX_WIDTH = MAX_FEATURES + MAX_COLUMNS
@@ -102,9 +102,8 @@ class View(ABC):
             held = [*census.counts[place], *([np.nan] if census.gaps[place] else [])]
             levels = schema.level_positions(i, [self.label(i, value) for value in held])
             indicators = design.starts[place] + np.searchsorted(design.levels[place], held)
-            for level in range(1 if schema.drop_first else 0, len(column.levels)):
-                same = indicators[levels == level].tolist()
-                features.append(Feature(same[0] if same else None, same[1:]))
+            coded = range(1 if schema.drop_first else 0, len(column.levels))
+            features += merged_levels(indicators, levels, coded)
         return features
 
     def _complete_rows(self, blocks: Iterable[Floats]) -> Iterator[Block]:

@@ -7,6 +7,7 @@ it survives columns of any offset or size.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ class Expansion:
             self.loss + other.loss, self.residuals + other.residuals, curvature, self.growth + other.growth
         )
 
-    @property
+    @cached_property
     def features(self) -> Moments:
         """Of all rows, unweighted."""
         return self.residuals.take(np.arange(len(self.curvature[0].origin)))

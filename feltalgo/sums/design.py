@@ -144,6 +144,12 @@ def combined(moments: Moments, features: Sequence[Feature]) -> Moments:
     return Moments(moments.count, origin, offset, products)
 
 
+def merged_levels(indicators: np.ndarray, positions: np.ndarray, levels: range) -> list[Feature]:
+    """For each of the `levels`, the sum of the indicators whose `positions` are that level."""
+    groups = (indicators[positions == level].tolist() for level in levels)
+    return [Feature(same[0] if same else None, same[1:]) for same in groups]
+
+
 def _typical(census: Census, column: int) -> float:
     """Any stand-in gives the same moments, but one near the other values loses no digits."""
     values = census.sampled(column)

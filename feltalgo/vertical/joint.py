@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from feltalgo import files, outputs
 from feltalgo.documents import BOOLEAN, OBJECT, Document, dumps, whole
@@ -12,7 +11,7 @@ from feltalgo.errors import ProtocolError
 from feltalgo.protocol import framing
 from feltalgo.protocol.ring import Floats
 from feltalgo.rows.schema import Column, Schema
-from feltalgo.sums.design import Feature, combined
+from feltalgo.sums.design import Feature, combined, merged_levels
 from feltalgo.sums.moments import Moments
 from feltalgo.tables.names import column_key
 from feltalgo.vertical.origin import Origin
@@ -41,7 +40,8 @@ class Joint:
         features = self._features(schema)
         if with_target and schema.classes:
             positions = schema.class_positions(self.schema.classes)
-            features += _merged(self.schema.n_features, positions, range(len(schema.classes)))
+            indicators = self.schema.n_features + np.arange(len(positions))
+            features += merged_levels(indicators, positions, range(len(schema.classes)))
         elif with_target:
             features.append(Feature(self.schema.n_features))
         return combined(self.overall, features)
@@ -103,7 +103,8 @@ class Joint:
             own, start = self.place_of(column.name)
             if column.kind == "category":
                 coded = range(1 if schema.drop_first else 0, len(column.levels))
-                features += _merged(start, schema.level_positions(i, own.levels), coded)
+                indicators = start + np.arange(len(own.levels))
+                features += merged_levels(indicators, schema.level_positions(i, own.levels), coded)
             else:
                 features.append(Feature(start))
         return features
@@ -133,12 +134,3 @@ class Joint:
             Moments(count, rows.origin, rows.offset + distance, squares)
             for count, distance, squares in zip(counts[:, 0], distances, within, strict=True)
         ]
-
-
-def _merged(start: int, positions: NDArray[np.int64], levels: range) -> list[Feature]:
-    """For each of the `levels`, the sum of the indicators from `start` on whose `positions` are that level."""
-    features = []
-    for level in levels:
-        same = (start + np.flatnonzero(positions == level)).tolist()
-        features.append(Feature(same[0] if same else None, same[1:]))
-    return features
